@@ -1,0 +1,18 @@
+package main
+
+import (
+	"fmt"
+	"io"
+)
+
+// streams are a command's standard files.
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// fail reports err and returns the general failure status.
+func (s streams) fail(err error) int {
+	fmt.Fprintf(s.err, "Error: %v\n", err)
+	return 1
+}
