@@ -1,0 +1,24 @@
+// Package exitcode lists the exit statuses of `nomad-cuda solve`.
+//
+// A solve that reaches a verdict (optimal, infeasible, unbounded) or its time
+// limit exits 0, and a failure with no status of its own exits 1. The numbers
+// are borrowed from sysexits.h, clear of the shell's 126 and above.
+package exitcode
+
+const (
+	// Usage is a bad flag or argument.
+	Usage = 64
+	// InvalidModel is a model that is malformed, missing or unreadable.
+	InvalidModel = 65
+	// DeviceFault is a GPU that reported an ECC error, was lost or
+	// unavailable, or computed a wrong result.
+	DeviceFault = 69
+	// Sticky is a CUDA error that lasts for the life of the process.
+	Sticky = 70
+	// GPUMemory is a CUDA allocation that failed.
+	GPUMemory = 71
+	// CannotWrite is a solution file that could not be written.
+	CannotWrite = 73
+	// Cancelled is an orderly exit after SIGINT or SIGTERM.
+	Cancelled = 75
+)
