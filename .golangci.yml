@@ -1,0 +1,86 @@
+version: "2"
+
+run:
+  build-tags: [e2e]
+  timeout: 10m
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - asasalint
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - fatcontext
+    - gocheckcompilerdirectives
+    - gocritic
+    - intrange
+    - makezero
+    - mirror
+    - misspell
+    - modernize
+    - nilerr
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    errcheck:
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocritic:
+      disabled-checks: [ifElseChain, singleCaseSwitch]
+    govet:
+      enable: [deepequalerrors, nilness, sortslice, unusedwrite]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: context-keys-type
+        - name: dot-imports
+        - name: error-naming
+        - name: error-return
+        - name: errorf
+        - name: indent-error-flow
+        - name: package-comments
+        - name: range
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: time-equal
+        - name: time-naming
+        - name: unexported-return
+        - name: unreachable-code
+        - name: waitgroup-by-value
+    usetesting:
+      # t.TempDir is private to its owner and too long for a Unix socket's path.
+      os-mkdir-temp: false
+  exclusions:
+    generated: strict
+    rules:
+      - linters: [errcheck]
+        text: "Error return value of `.*\\.Close` is not checked"
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/nomad-cuda/nomad-cuda]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
