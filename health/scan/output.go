@@ -1,0 +1,63 @@
+package scan
+
+import "strings"
+
+// match is a place where a line names an error, with the text around it.
+type match struct {
+	before, after string
+}
+
+// judgeOutput finds the errors that a window names, and keeps the gravest that
+// the line reports rather than mentions.
+func judgeOutput(w window, above severity) (worst Finding) {
+	x := sharedIndex()
+	for at, candidates := x.next(w.text, w.from, w.to); candidates != nil; at, candidates = x.next(w.text, at+1, w.to) {
+		rest := w.text[at:min(at+lookAhead, len(w.text))]
+		for i := range candidates {
+			p := &candidates[i]
+			if !hasPrefix(rest, p.text) {
+				continue
+			}
+			f, length, confirm := p.finding, len(p.text), p.confirm
+			if f == nil {
+				f, length, confirm = x.readCode(rest)
+			}
+			if f == nil || f.Class.severity() <= above {
+				continue
+			}
+			m := newMatch(w.text[max(0, at-lookBehind):at], rest[length:])
+			if (confirm == nil || confirm(m)) && !m.isMention() && !m.excuses(f) {
+				worst, above = *f, f.Class.severity()
+			}
+		}
+	}
+	return worst
+}
+
+// newMatch stops at escaped newlines, so that a traceback inside a JSON string
+// is judged line by line.
+func newMatch(before, after []byte) match {
+	m := match{before: afterLast(string(before), `\n`)}
+	m.after, _, _ = strings.Cut(string(after), `\n`)
+	return m
+}
+
+// excuses reports whether the line gives a real error a harmless cause.
+func (m match) excuses(f *Finding) bool {
+	switch {
+	case f.Class == NodeDisk:
+		// The same errors come from things that are not disks.
+		return m.contains("inotify", "/dev/shm", "</torch_", "shared memory", "semget", "/dev/full", "/dev/pts", "/dev/tty",
+			"/sys/fs/", "/proc/sys/")
+	case f.Code == codeNoDevice:
+		// Programs that can do without a GPU say so and carry on.
+		return m.contains("warning", "[warn", "level=warn", `"warn"`, "falling back", "fall back", "fallback",
+			"using cpu", "on cpu", "on the cpu", "to cpu", "cpu only", "cpu-only")
+	}
+	// AMD's runtime borrows CUDA's texts.
+	return containsWords(m.before, "hip error", "hip failure", "rocm error") || containsAny(m.before, "hiperror", "[hip]")
+}
+
+func (m match) contains(parts ...string) bool {
+	return containsAny(m.before, parts...) || containsAny(m.after, parts...)
+}
