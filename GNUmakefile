@@ -1,0 +1,62 @@
+.DEFAULT_GOAL := help
+
+# go-nvml leaves NVML's symbols undefined until the library is loaded, so a
+# binary that binds them at start (-z now, some toolchains' default) dies there.
+GO_LINK := -ldflags=-extldflags=-Wl,-z,lazy
+export CGO_ENABLED := 1
+
+# Tests run in their own package's directory.
+ifdef LP_DIR
+override LP_DIR := $(abspath $(LP_DIR))
+export LP_DIR
+endif
+
+.PHONY: help
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build nomad-cuda, its plugin links, the lab and the simulated GPU into bin/
+	go build $(GO_LINK) -o bin/ ./cmd/nomad-cuda ./e2e/lab/cmd/lab
+	mkdir -p bin/plugins
+	ln -sf ../nomad-cuda bin/plugins/nomad-driver-cuda
+	ln -sf ../nomad-cuda bin/plugins/nomad-device-cuda
+	go run ./e2e/simgpu/cmd/build bin/simgpu
+
+.PHONY: demo
+demo: build ## Watch a solve survive a poisoned GPU, on a local cluster with simulated GPUs
+	bin/lab demo
+
+.PHONY: test
+test: ## Run test-unit, then test-e2e; LP_DIR=DIR adds the public LP models in DIR
+	@$(MAKE) --no-print-directory test-unit
+	@$(MAKE) --no-print-directory test-e2e
+
+.PHONY: test-unit
+test-unit: ## Run the unit tests with the race detector
+	go test $(GO_LINK) -race ./...
+
+.PHONY: test-e2e
+test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NAME' picks some
+	nomad=$$(scripts/tool nomad) && consul=$$(scripts/tool consul) && \
+	PATH="$$PATH:$${nomad%/*}:$${consul%/*}" \
+	go test $(GO_LINK) -tags e2e -count=1 -timeout 20m $(E2E_FLAGS) ./e2e/...
+
+.PHONY: lint
+lint: ## Run golangci-lint and go vet, and check that go.mod is tidy
+	lint=$$(scripts/tool golangci-lint) && "$$lint" run --allow-parallel-runners ./...
+	go vet ./...
+	go vet -tags e2e ./...
+	go mod tidy -diff
+
+.PHONY: generate
+generate: ## Regenerate the protobuf code and the kernels' PTX
+	scripts/generate .
+
+.PHONY: check-generated
+check-generated: ## Check that generated files match their sources and that the PTX assembles
+	scripts/check-generated
+
+.PHONY: clean
+clean: ## Remove what was built; fetched programs stay in .tools/
+	rm -rf bin dist
