@@ -1,0 +1,178 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/errgroup"
+)
+
+// realTimeout ends the wait for real GPUs, which may simply not be there.
+const realTimeout = 45 * time.Second
+
+// boot starts the agents, each as soon as what it needs is there: a Nomad
+// client that misses its server or its Consul tries again only much later.
+func (l *Lab) boot(ctx context.Context) error {
+	servers, serversCtx := errgroup.WithContext(ctx)
+	servers.Go(func() error { return l.ConsulServer.Start(serversCtx) })
+	servers.Go(func() error { return l.Server.Start(serversCtx) })
+	for _, n := range l.Nodes {
+		servers.Go(func() error { return n.ConsulAgent.Start(serversCtx) })
+	}
+	if err := servers.Wait(); err != nil {
+		return err
+	}
+	if l.config.ACL {
+		if err := l.issueTokens(ctx); err != nil {
+			return err
+		}
+	}
+
+	nodes, nodesCtx := errgroup.WithContext(ctx)
+	for _, n := range l.Nodes {
+		nodes.Go(func() error { return l.bootNode(nodesCtx, n) })
+	}
+	if err := nodes.Wait(); err != nil || !l.config.SharedClass {
+		return err
+	}
+	return l.Server.await(ctx, "to show one node class", l.oneClass)
+}
+
+func (l *Lab) leading(ctx context.Context) error {
+	var leader string
+	if _, err := l.Nomad.Raw().Query("/v1/status/leader", &leader, query(ctx)); err != nil {
+		return err
+	}
+	if leader == "" {
+		return errors.New("no leader")
+	}
+	// A client cannot register until the leader can sign its identity. Older
+	// versions of Nomad neither sign that nor publish their keys.
+	var published struct{ Keys []any }
+	if _, err := l.Nomad.Raw().Query("/.well-known/jwks.json", &published, query(ctx)); err == nil && len(published.Keys) == 0 {
+		return errors.New("no signing key")
+	}
+	return nil
+}
+
+func (l *Lab) issueTokens(ctx context.Context) error {
+	management, _, err := l.Nomad.ACLTokens().Bootstrap(write(ctx))
+	if err != nil {
+		return fmt.Errorf("bootstrap ACLs: %w", err)
+	}
+	l.Token = management.SecretID
+	l.Nomad.SetSecretID(l.Token)
+	if l.config.PluginPolicy == "" {
+		return nil
+	}
+	const name = "nomad-cuda"
+	if _, err := l.Nomad.ACLPolicies().Upsert(&nomad.ACLPolicy{Name: name, Rules: l.config.PluginPolicy}, write(ctx)); err != nil {
+		return fmt.Errorf("create the plugin's policy: %w", err)
+	}
+	token, _, err := l.Nomad.ACLTokens().Create(&nomad.ACLToken{Name: name, Type: "client", Policies: []string{name}}, write(ctx))
+	if err != nil {
+		return fmt.Errorf("create the plugin's token: %w", err)
+	}
+	for _, n := range l.Nodes {
+		if err := os.WriteFile(n.TokenFile, []byte(token.SecretID+"\n"), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Lab) bootNode(ctx context.Context, n *Node) error {
+	if err := n.Agent.Start(ctx); err != nil {
+		return err
+	}
+	if l.config.Real {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, realTimeout)
+		defer cancel()
+	}
+	return n.Agent.await(ctx, "to be ready", func(ctx context.Context) error {
+		if n.ID == "" {
+			if err := l.identify(ctx, n); err != nil {
+				return err
+			}
+		}
+		shown, _, err := l.Nomad.Nodes().Info(n.ID, query(ctx))
+		if err != nil {
+			return err
+		}
+		return l.ready(n, shown)
+	})
+}
+
+func (l *Lab) identify(ctx context.Context, n *Node) error {
+	nodes, _, err := l.Nomad.Nodes().List(query(ctx))
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		if node.Name == n.Name {
+			n.ID = node.ID
+			return nil
+		}
+	}
+	return errors.New("it has not registered")
+}
+
+// ready says what the server's view of a node still lacks.
+func (l *Lab) ready(n *Node, shown *nomad.Node) error {
+	if shown.Status != nomad.NodeStatusReady {
+		return fmt.Errorf("it is %s", shown.Status)
+	}
+	name := "cuda"
+	if l.config.NoPlugins {
+		name = "raw_exec"
+	}
+	driver := shown.Drivers[name]
+	switch {
+	case driver == nil:
+		return fmt.Errorf("it has no %s driver", name)
+	case n.config.Degraded || l.config.NoPlugins:
+		return nil
+	case n.Sim != nil && n.Sim.GPUs() == 0:
+		return nil
+	case !driver.Healthy:
+		return fmt.Errorf("the cuda driver is not healthy: %s", driver.HealthDescription)
+	}
+	gpus := 0
+	for _, group := range shown.NodeResources.Devices {
+		gpus += len(group.Instances)
+	}
+	if gpus < max(n.config.Sim.GPUs, 1) {
+		return fmt.Errorf("the server shows %d GPUs", gpus)
+	}
+	return nil
+}
+
+func (l *Lab) oneClass(ctx context.Context) error {
+	// The API's own type leaves the class out.
+	type classified struct {
+		ComputedClass string
+		Attributes    map[string]string
+	}
+	var first classified
+	for i, n := range l.Nodes {
+		var shown classified
+		if _, err := l.Nomad.Raw().Query("/v1/node/"+n.ID, &shown, query(ctx)); err != nil {
+			return err
+		}
+		if i == 0 {
+			first = shown
+		}
+		if shown.ComputedClass == "" || shown.ComputedClass != first.ComputedClass {
+			maps.DeleteFunc(shown.Attributes, func(name, value string) bool { return first.Attributes[name] == value })
+			return fmt.Errorf("%s is not of node1's class; its devices or these attributes differ: %v", n.Name, slices.Sorted(maps.Keys(shown.Attributes)))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	consul "github.com/hashicorp/consul/api"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab/internal/keeper"
+)
+
+// maxSocketDir leaves room in a Unix socket's 108 bytes for go-plugin's file name.
+const maxSocketDir = 80
+
+// machine stands for one computer, the server or a node: a directory, a block
+// of ports, and all the processes that stem from its two agents.
+type machine struct {
+	name, dir string
+	ports     portBlock
+	keeper    *keeper.Keeper
+}
+
+func (l *Lab) newMachine(name string) (*machine, error) {
+	m := &machine{name: name, dir: filepath.Join(l.Dir, name)}
+	err := makeTraversable(m.path("sockets"))
+	if err != nil {
+		return nil, err
+	}
+	if m.ports, err = claimPorts(); err != nil {
+		return nil, err
+	}
+	if m.keeper, err = keeper.New(m.dir, l.manifest); err != nil {
+		m.ports.release()
+		return nil, err
+	}
+	l.machines = append(l.machines, m)
+	return m, nil
+}
+
+func (m *machine) path(name string) string { return filepath.Join(m.dir, name) }
+
+func (m *machine) close() error {
+	defer m.ports.release()
+	return m.keeper.Close()
+}
+
+// consulAgent configures the machine's Consul agent, and returns it with a client.
+func (l *Lab) consulAgent(m *machine) (*Agent, *consul.Client, error) {
+	config := m.path("consul.hcl")
+	client, err := consulClient(m.ports.url(consulHTTP))
+	return &Agent{
+		Name:    m.name + "'s Consul",
+		Address: m.ports.url(consulHTTP),
+		DataDir: m.path("consul"),
+		LogPath: m.path("consul.log"),
+		keeper:  m.keeper,
+		command: keeper.Command{Path: l.consulPath, Args: []string{"agent", "-config-file", config}, Env: cleanEnv(), Log: m.path("consul.log")},
+		serving: func(ctx context.Context) error {
+			// Only a leader answers this read.
+			_, _, err := client.KV().Get("lab", new(consul.QueryOptions).WithContext(ctx))
+			return err
+		},
+	}, client, errors.Join(err, os.WriteFile(config, []byte(l.consulHCL(m)), 0o644))
+}
+
+// nomadAgent configures the machine's Nomad agent; extra overrides config.
+func (l *Lab) nomadAgent(m *machine, config, extra string, env []string, serving func(context.Context) error) (*Agent, error) {
+	args := []string{"agent"}
+	for _, file := range [][2]string{{"nomad.hcl", config}, {"nomad-extra.hcl", extra}} {
+		path, text := m.path(file[0]), file[1]
+		if text == "" {
+			continue
+		}
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			return nil, err
+		}
+		args = append(args, "-config", path)
+	}
+	env = append(cleanEnv(), env...)
+	// A killed plugin leaves its socket, by default in the temporary directory.
+	if sockets := m.path("sockets"); len(sockets) <= maxSocketDir {
+		env = append(env, "PLUGIN_UNIX_SOCKET_DIR="+sockets)
+	}
+	return &Agent{
+		Name:    m.name + "'s Nomad",
+		Address: m.ports.url(nomadHTTP),
+		DataDir: m.path("nomad"),
+		LogPath: m.path("nomad.log"),
+		keeper:  m.keeper,
+		command: keeper.Command{Path: l.NomadPath, Args: args, Env: env, Log: m.path("nomad.log")},
+		serving: serving,
+	}, nil
+}
