@@ -33,6 +33,8 @@ func commands(s streams) map[string]cli.CommandFactory {
 	factories := map[string]cli.CommandFactory{}
 	for name, command := range map[string]cli.Command{
 		// one line a command
+		"solve":   solveCommand{s},
+		"explain": explainCommand{s},
 	} {
 		factories[name] = func() (cli.Command, error) { return command, nil }
 	}

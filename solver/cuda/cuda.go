@@ -1,0 +1,124 @@
+// Package cuda is the solver's back end for NVIDIA GPUs. The model and the
+// vectors stay on the device; a convergence check brings back a few sums.
+package cuda
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/cudaerr"
+	"github.com/nomad-cuda/nomad-cuda/internal/libcuda"
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+	"github.com/nomad-cuda/nomad-cuda/solver/options"
+)
+
+//go:embed kernels.ptx
+var ptx string
+
+// Errors of Open that mean the machine has no GPU to offer, and not a bad one.
+var (
+	ErrNoDriver = errors.New("no CUDA driver")
+	ErrNoGPU    = errors.New("no GPU")
+)
+
+const (
+	stubLibrary cudaerr.Code = 34
+	noDevice    cudaerr.Code = 100
+)
+
+// side matches Side in kernels.cu.
+type side struct {
+	lines                                 int64
+	start, index                          libcuda.Ptr
+	value, lower, upper, unscale          libcuda.Ptr
+	iterate, anchor, candidate, step, ray libcuda.Ptr
+}
+
+type kernels struct {
+	primalStep, dualStep, powerColumns, powerRows, measure, pickRay, scoreRay, fold *libcuda.Kernel
+}
+
+type gpu struct {
+	device libcuda.Device
+	// context is nil until the first Load.
+	context *libcuda.Context
+	kernels kernels
+	queue   queue
+
+	// memory is the one allocation that everything below lies in.
+	memory                   libcuda.Ptr
+	rows, columns            side
+	cost, reflected, reduced libcuda.Ptr
+	partials, totals         libcuda.Ptr
+}
+
+// Open returns a back end on the first visible GPU, through the driver at
+// library, or the system's if that is empty. It creates no context yet.
+func Open(library string) (backend.Backend, error) {
+	driver, err := libcuda.Open(library)
+	if err != nil {
+		return nil, markAbsence(err)
+	}
+	device, err := driver.Device(0)
+	if err != nil {
+		return nil, err
+	}
+	return &gpu{device: device}, nil
+}
+
+func markAbsence(err error) error {
+	failure, fromDriver := errors.AsType[*libcuda.Error](err)
+	// The dynamic linker gives its reason only as text. A driver that is there
+	// but too old must not pass for none.
+	missing := errors.Is(err, libcuda.ErrLibrary) && strings.Contains(err.Error(), "No such file")
+	switch {
+	case fromDriver && failure.Code == noDevice:
+		return fmt.Errorf("%w: %w", ErrNoGPU, err)
+	case fromDriver && failure.Code == stubLibrary, missing:
+		return fmt.Errorf("%w: %w", ErrNoDriver, err)
+	}
+	return err
+}
+
+func (g *gpu) Kind() options.Backend { return options.CUDA }
+
+func (g *gpu) Device() string { return fmt.Sprintf("%s (%s)", g.device.Name, g.device.UUID) }
+
+// start creates the context and compiles the kernels.
+func (g *gpu) start() (err error) {
+	if g.context, err = g.device.NewContext(); err != nil {
+		return err
+	}
+	module, err := g.context.LoadModule(ptx)
+	if err != nil {
+		return err
+	}
+	k := &g.kernels
+	for name, kernel := range map[string]**libcuda.Kernel{
+		"lp_primal_step": &k.primalStep, "lp_dual_step": &k.dualStep,
+		"lp_power_columns": &k.powerColumns, "lp_power_rows": &k.powerRows,
+		"lp_measure": &k.measure, "lp_pick_ray": &k.pickRay, "lp_score_ray": &k.scoreRay, "lp_fold": &k.fold,
+	} {
+		if *kernel, err = module.Kernel(name); err != nil {
+			return err
+		}
+	}
+	g.queue.stream, err = g.context.NewStream()
+	return err
+}
+
+// Close lets the last kernels finish before it destroys the context, and
+// reports their failure: even a cancelled solve must not hide a fault.
+func (g *gpu) Close() error {
+	if g.context == nil {
+		return nil
+	}
+	g.queue.drain()
+	err := g.context.Close()
+	if g.queue.err != nil {
+		return g.queue.err
+	}
+	return err
+}

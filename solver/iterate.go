@@ -1,0 +1,74 @@
+package solver
+
+import (
+	"context"
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+)
+
+// iterate runs the method on the loaded problem until it reaches a verdict.
+func (r *run) iterate(ctx context.Context, norm float64) (Status, *Solution, error) {
+	s := newSchedule(norm)
+	for {
+		m, e, err := r.advance(ctx, s)
+		if err != nil {
+			return "", nil, err
+		}
+		if s.epoch == 1 {
+			s.firstError = e
+			continue
+		}
+
+		reported := r.scaled.figures(m)
+		quality := reported.quality(r.scaled.original, r.scaled.norms)
+		if r.config.Progress != nil {
+			r.config.Progress(Progress{Quality: quality, Iterations: r.iterations, Elapsed: time.Since(r.started)})
+		}
+		// Checks 1, 2, 4, 8... are audited whatever they report, or hardware that
+		// computes nonsense could iterate for ever.
+		if quality.meets(r.config.Tolerance) || bits.OnesCount(uint(s.total/checkInterval)) == 1 {
+			solution, err := r.audit(ctx, reported)
+			if err != nil {
+				return "", nil, err
+			}
+			if solution.meets(r.config.Tolerance) {
+				return Optimal, solution, nil
+			}
+		}
+		if status, err := r.findCertificate(ctx); status != "" || err != nil {
+			return status, nil, err
+		}
+		if s.restartDue(e) {
+			s.restart(m, quality)
+			if err := r.backend.Restart(); err != nil {
+				return "", nil, err
+			}
+		}
+	}
+}
+
+// advance takes the next run of steps, and returns the measures and the
+// fixed-point error at its end.
+func (r *run) advance(ctx context.Context, s *schedule) (backend.Measures, float64, error) {
+	taken, err := r.backend.Iterate(ctx, s.next())
+	r.iterations += taken
+	s.total += taken
+	s.epoch += taken
+	if err != nil {
+		return backend.Measures{}, 0, err
+	}
+	m, err := r.backend.Measure(ctx)
+	if err != nil {
+		return m, 0, err
+	}
+	e := s.fixedPointError(m)
+	if !finite(e + m.PrimalResidual + m.DualResidual + m.PrimalObjective + m.DualObjective + m.DriftX + m.DriftY) {
+		return m, 0, wrongResult(r.backend, errDiverged)
+	}
+	return m, e, nil
+}
+
+func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }

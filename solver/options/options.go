@@ -1,0 +1,69 @@
+// Package options defines and checks the settings of a solve. It imports only
+// the standard library, so a job can be checked without linking the solver.
+package options
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Backend names where the iterations run.
+type Backend string
+
+// The back ends. Auto is CUDA where there is a GPU and the CPU elsewhere.
+const (
+	Auto Backend = "auto"
+	CUDA Backend = "cuda"
+	CPU  Backend = "cpu"
+)
+
+const (
+	// Below minTolerance, rounding in double precision hides the residuals.
+	minTolerance = 1e-12
+	maxTolerance = 0.1
+	maxThreads   = 1024
+)
+
+// Options are the settings of a solve. Start from Default.
+type Options struct {
+	Backend Backend
+	// Tolerance bounds the relative primal residual, dual residual and gap.
+	Tolerance float64
+	// TimeLimit does not count reading the model. Zero means no limit.
+	TimeLimit time.Duration
+	// Threads caps the CPU back end. Zero means every CPU the process may use.
+	Threads int
+}
+
+// Default returns the settings of a solve that specifies none.
+func Default() Options {
+	return Options{Backend: Auto, Tolerance: 1e-4}
+}
+
+// Validate names every setting that is out of range, and what it allows.
+func (o Options) Validate() error {
+	var errs []error
+	if o.Backend != Auto && o.Backend != CUDA && o.Backend != CPU {
+		errs = append(errs, fmt.Errorf("backend must be auto, cuda or cpu, not %q", o.Backend))
+	}
+	if inRange := o.Tolerance >= minTolerance && o.Tolerance <= maxTolerance; !inRange {
+		errs = append(errs, fmt.Errorf("tolerance must be from %g to %g, not %g", minTolerance, maxTolerance, o.Tolerance))
+	}
+	if o.TimeLimit < 0 {
+		errs = append(errs, fmt.Errorf("time limit must be positive, or 0 for none, not %v", o.TimeLimit))
+	}
+	if o.Threads < 0 || o.Threads > maxThreads {
+		errs = append(errs, fmt.Errorf("threads must be from 1 to %d, or 0 for every CPU, not %d", maxThreads, o.Threads))
+	}
+	return errors.Join(errs...)
+}
+
+// ParseTimeLimit reads a duration with its unit, such as "90s".
+func ParseTimeLimit(text string) (time.Duration, error) {
+	limit, err := time.ParseDuration(text)
+	if err != nil {
+		return 0, fmt.Errorf("time limit must be a duration with a unit, such as 90s or 2h, not %q", text)
+	}
+	return limit, nil
+}

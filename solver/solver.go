@@ -1,0 +1,183 @@
+// Package solver solves linear programs by restarted, reflected Halpern PDHG,
+// the first-order method of cuPDLPx, on a GPU or on the CPU.
+//
+// A back end does the arithmetic and is not trusted: the host checks every
+// verdict again before it is returned.
+package solver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+	"github.com/nomad-cuda/nomad-cuda/solver/lp"
+	"github.com/nomad-cuda/nomad-cuda/solver/options"
+)
+
+// Backend is the hardware that a solve runs on. Open chooses one.
+type Backend = backend.Backend
+
+// Status says how a solve ended.
+type Status string
+
+// The ways in which a solve ends without an error.
+const (
+	Optimal    Status = "optimal"
+	Infeasible Status = "infeasible"
+	Unbounded  Status = "unbounded"
+	TimeLimit  Status = "time_limit"
+	Cancelled  Status = "cancelled"
+)
+
+// Result is the outcome of a solve.
+type Result struct {
+	Status     Status
+	Iterations int
+	Elapsed    time.Duration
+	// Solution is the optimum, or the last point if the time limit came while
+	// iterating. Otherwise it is nil.
+	Solution *Solution
+}
+
+// Solution is a point of the original model, evaluated on the host.
+type Solution struct {
+	Quality
+	// PrimalFeasible and DualFeasible say which residuals meet the tolerance.
+	PrimalFeasible, DualFeasible bool
+	// One entry a column. ReducedCosts is about Cost - A'Duals.
+	Values, ReducedCosts []float64
+	// One entry a row.
+	Activities, Duals []float64
+}
+
+// Quality is a point's objective, and its relative distances from optimality.
+type Quality struct {
+	Objective                         float64
+	PrimalResidual, DualResidual, Gap float64
+}
+
+func (q Quality) meets(tolerance float64) bool {
+	return q.PrimalResidual < tolerance && q.DualResidual < tolerance && q.Gap < tolerance
+}
+
+// Progress describes a solve that is under way, in the back end's own figures.
+type Progress struct {
+	Quality
+	Iterations int
+	Elapsed    time.Duration
+}
+
+// Config is what Solve needs beside the model and the hardware.
+type Config struct {
+	options.Options
+	// Progress, if set, is called at every convergence check.
+	Progress func(Progress)
+}
+
+// Solve solves the model on b, which stays open. When ctx ends, the result has
+// the status Cancelled and there is no error.
+func Solve(ctx context.Context, model *lp.Model, b Backend, config Config) (Result, error) {
+	if err := config.Validate(); err != nil {
+		return Result{}, err
+	}
+	if err := model.Validate(); err != nil {
+		return Result{}, fmt.Errorf("%w: %w", errInvalidModel, err)
+	}
+	limited := ctx
+	if config.TimeLimit > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, config.TimeLimit)
+		defer cancel()
+	}
+
+	r := &run{model: model, backend: b, config: config, started: time.Now()}
+	status, solution, err := r.solve(limited)
+	if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
+		status = TimeLimit
+		solution, err = r.lastPoint(ctx)
+	}
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {
+		status, solution, err = Cancelled, nil, nil
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Status: status, Iterations: r.iterations, Elapsed: time.Since(r.started), Solution: solution}, nil
+}
+
+// run is one call of Solve.
+type run struct {
+	model      *lp.Model
+	backend    Backend
+	config     Config
+	started    time.Time
+	iterations int
+	// scaled is what the back end is iterating on, once it is.
+	scaled *scaledModel
+}
+
+func (r *run) solve(ctx context.Context) (Status, *Solution, error) {
+	if plainlyInfeasible(r.model) {
+		return Infeasible, nil, nil
+	}
+	if !hasRunawayColumn(r.model) {
+		status, solution, err := r.optimise(ctx, r.model)
+		if err != nil || status != Unbounded {
+			return status, solution, err
+		}
+	}
+	// A direction in which the cost falls for ever proves only that there is no
+	// optimum. The model is unbounded if it also has a feasible point.
+	constraints := *r.model
+	constraints.Cost, constraints.Offset = make([]float64, len(r.model.Cost)), 0
+	status, _, err := r.optimise(ctx, &constraints)
+	r.scaled = nil // its points say nothing of the model's objective
+	if status == Optimal {
+		status = Unbounded
+	}
+	return status, nil, err
+}
+
+// optimise returns Unbounded for any model that has an improving ray.
+func (r *run) optimise(ctx context.Context, model *lp.Model) (Status, *Solution, error) {
+	if len(model.A.Value) == 0 {
+		e, err := evaluate(ctx, model, separableOptimum(model))
+		return Optimal, e.solution(r.config.Tolerance), err
+	}
+	scaled, err := scale(ctx, model)
+	if err != nil {
+		return "", nil, err
+	}
+	if err := r.backend.Load(ctx, &scaled.Problem); err != nil {
+		return "", nil, err
+	}
+	norm, err := estimateNorm(ctx, r.backend, model.Rows.Len())
+	if err != nil {
+		return "", nil, err
+	}
+	r.scaled = scaled
+	status, solution, err := r.iterate(ctx, norm)
+	if errors.Is(err, errDiverged) && norm < normBound {
+		// The estimate can fall short, and that must not pass for bad hardware.
+		if err := r.backend.Load(ctx, &scaled.Problem); err != nil {
+			r.scaled = nil
+			return "", nil, err
+		}
+		return r.iterate(ctx, normBound)
+	}
+	return status, solution, err
+}
+
+// lastPoint evaluates the point that an interrupted solve had reached, if any.
+func (r *run) lastPoint(ctx context.Context) (*Solution, error) {
+	if r.scaled == nil {
+		return nil, nil
+	}
+	e, err := r.evaluateCandidate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return e.solution(r.config.Tolerance), nil
+}

@@ -1,0 +1,65 @@
+package solver
+
+import (
+	"math"
+	"slices"
+
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+	"github.com/nomad-cuda/nomad-cuda/solver/lp"
+)
+
+// plainlyInfeasible reports crossed bounds, or an empty row that excludes zero.
+func plainlyInfeasible(m *lp.Model) bool {
+	for j, lower := range m.Columns.Lower {
+		if lower > m.Columns.Upper[j] {
+			return true
+		}
+	}
+	used := make([]bool, m.Rows.Len())
+	for e, i := range m.A.Index {
+		used[i] = used[i] || m.A.Value[e] != 0
+	}
+	for i, lower := range m.Rows.Lower {
+		upper := m.Rows.Upper[i]
+		if lower > upper || (!used[i] && (lower > 0 || upper < 0)) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasRunawayColumn reports a column in no row whose cost pushes it to infinity.
+// The certificates cannot see it: they judge a ray against its product with A.
+func hasRunawayColumn(m *lp.Model) bool {
+	for j, cost := range m.Cost {
+		if backend.AllowedDirection(-sense(m)*cost, m.Columns.Lower[j], m.Columns.Upper[j]) == 0 {
+			continue
+		}
+		if _, value := m.A.Line(j); !slices.ContainsFunc(value, func(a float64) bool { return a != 0 }) {
+			return true
+		}
+	}
+	return false
+}
+
+// separableOptimum solves a feasible, bounded model whose matrix is empty.
+func separableOptimum(m *lp.Model) backend.Point {
+	n := m.Columns.Len()
+	p := backend.Point{X: make([]float64, n), Y: make([]float64, m.Rows.Len()), Reduced: make([]float64, n)}
+	for j, cost := range m.Cost {
+		p.Reduced[j] = sense(m) * cost
+		if cost != 0 {
+			p.X[j] = math.Copysign(math.Inf(1), -p.Reduced[j])
+		}
+		p.X[j] = backend.Clamp(p.X[j], m.Columns.Lower[j], m.Columns.Upper[j])
+	}
+	return p
+}
+
+// sense is the factor that turns the model's objective into one to minimise.
+func sense(m *lp.Model) float64 {
+	if m.Maximize {
+		return -1
+	}
+	return 1
+}
