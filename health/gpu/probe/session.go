@@ -1,0 +1,89 @@
+package probe
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/cudaerr"
+	"github.com/nomad-cuda/nomad-cuda/internal/libcuda"
+)
+
+//go:embed kernels.ptx
+var ptx string
+
+// ErrUnable means that the probe could not be attempted, for a reason that says
+// nothing about the GPU, such as a missing library or too old a driver.
+var ErrUnable = errors.New("unable to probe")
+
+// unsuitedDriver lists the errors of a driver that cannot run our PTX on any GPU.
+var unsuitedDriver = []cudaerr.Code{
+	34,  // stub library
+	209, // no code for this architecture
+	218, // PTX did not compile
+	221, // no PTX compiler
+	222, // PTX too new
+	223, // PTX compilation disabled
+	804, // forward compatibility not supported
+}
+
+// session is a context with one kernel ready to run.
+type session struct {
+	context *libcuda.Context
+	stream  *libcuda.Stream
+	kernel  *libcuda.Kernel
+}
+
+// withKernel calls work in a new context, and releases the context whatever
+// happens: a process that dies holding one can itself harm the GPU.
+func withKernel(library, uuid, kernel string, work func(session) error) (err error) {
+	defer func() {
+		if isUnable(err) {
+			err = fmt.Errorf("%w: %w", ErrUnable, err)
+		}
+	}()
+	driver, err := libcuda.Open(library)
+	if err != nil {
+		return err
+	}
+	device, err := driver.DeviceByUUID(uuid)
+	if err != nil {
+		return err
+	}
+	var s session
+	if s.context, err = device.NewContext(); err != nil {
+		return err
+	}
+	defer func() {
+		if closeErr := s.context.Close(); err == nil {
+			err = closeErr
+		}
+	}()
+	module, err := s.context.LoadModule(ptx)
+	if err != nil {
+		return err
+	}
+	if s.kernel, err = module.Kernel(kernel); err != nil {
+		return err
+	}
+	if s.stream, err = s.context.NewStream(); err != nil {
+		return err
+	}
+	return work(s)
+}
+
+func isUnable(err error) bool {
+	if e, ok := errors.AsType[*libcuda.Error](err); ok {
+		return slices.Contains(unsuitedDriver, e.Code)
+	}
+	return errors.Is(err, libcuda.ErrLibrary)
+}
+
+// run launches the kernel and waits for it.
+func (s session) run(blocks, threads int, args ...any) error {
+	if err := s.stream.Launch(s.kernel, blocks, threads, args...); err != nil {
+		return err
+	}
+	return s.stream.Synchronize()
+}
