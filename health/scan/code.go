@@ -10,6 +10,8 @@ var apiPrefixes = []string{
 	"cuda", "cuctx", "cudevice", "cuevent", "cugraph", "cuinit", "culaunch", "cumem", "cumodule", "curesult", "custream",
 }
 
+var leadInPunctuation = byteSet(` :=#()[]'"`)
+
 // readCode reads the error's name or number from text that starts with one of
 // apiPrefixes. It returns the finding, if any, with the length read and what else
 // the line must show. It runs on every "cuda" in the output, so it does not allocate.
@@ -25,6 +27,13 @@ func (x *index) readCode(text []byte) (*Finding, int, func(match) bool) {
 		return nil, 0, nil
 	}
 	code, digits := leadingNumber(text[start:])
+	if digits == 0 {
+		return nil, 0, nil
+	}
+	// "cuda_worker failed with code 2" is about an exit status.
+	if first := string(leadingWord(text)); first != "cuda" && !isAPICall(first) && !containsAny(first, "error", "exception") {
+		return nil, 0, nil
+	}
 	return x.byCode[code], start + digits, match.endsNumber
 }
 
@@ -37,7 +46,7 @@ func readLeadIn(text []byte) (end int, failure bool) {
 	failure = hasSuffix(first, "error") || hasSuffix(first, "exception") ||
 		string(first) == "cudaerror_t" || string(first) == "curesult" || string(first) == "cuda_error_code"
 	for {
-		for end < len(text) && strings.IndexByte(` :=#()[]'"`, text[end]) >= 0 {
+		for end < len(text) && leadInPunctuation[text[end]] {
 			end++
 		}
 		word := leadingWord(text[end:])
@@ -45,7 +54,7 @@ func readLeadIn(text []byte) (end int, failure bool) {
 		case "error", "err", "failure", "failed", "exception", "error_code", "errorcode":
 			failure = true
 		case "returned":
-			failure = failure || string(first) != "cuda" && isAPICall(string(first))
+			failure = failure || len(first) > len("cuda")
 		case "runtime", "driver", "api", "call", "kernel", "launch", "execution", "with", "code", "status", "number":
 		default:
 			return end, failure
@@ -62,7 +71,7 @@ func (m match) endsNumber() bool {
 		return true
 	}
 	if after[0] != ' ' {
-		fraction := len(after) > 1 && isDigit(after[1]) && bytes.IndexByte([]byte(".,/-:"), after[0]) >= 0
+		fraction := len(after) > 1 && isDigit(after[1]) && strings.IndexByte(".,/-:", after[0]) >= 0
 		return !fraction && after[0] != '%' && !isWordByte(after[0])
 	}
 	switch word := string(leadingWord(after[1:])); word {

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"sync"
 
 	"github.com/nomad-cuda/nomad-cuda/internal/cudaerr"
@@ -21,20 +22,34 @@ type index struct {
 	byCode   map[int]*Finding
 }
 
-// sharedIndex is built on first use, so that linking the package costs nothing.
-var sharedIndex = sync.OnceValue(func() *index {
+// Indexes are built on first use, so that linking the package costs nothing. A
+// Scanner does without the harmless errors, whose texts start with common words.
+var (
+	faultIndex = sync.OnceValue(func() *index { return newIndex(harmless) })
+	fullIndex  = sync.OnceValue(func() *index { return newIndex(unset) })
+)
+
+func indexAbove(above severity) *index {
+	if above >= harmless {
+		return faultIndex()
+	}
+	return fullIndex()
+}
+
+func newIndex(above severity) *index {
 	x := &index{buckets: make([][]phrase, 1), byName: map[string]*Finding{}, byCode: map[int]*Finding{}}
 	for code := range cudaerr.All() {
-		if code == 0 {
-			continue
+		if f := cudaFinding(code); code != 0 && f.Class.severity() > above {
+			x.byCode[f.Code] = &f
+			x.byName[fold(code.Name())] = &f
+			x.byName[fold(code.RuntimeName())] = &f
 		}
-		f := cudaFinding(code)
-		x.byCode[f.Code] = &f
-		x.byName[fold(code.Name())] = &f
-		x.byName[fold(code.RuntimeName())] = &f
 	}
 	for _, p := range phrases() {
-		bucket := &x.bucketOf[hash([]byte(p.text))]
+		if p.finding != nil && p.finding.Class.severity() <= above {
+			continue
+		}
+		bucket := &x.bucketOf[hash(binary.LittleEndian.Uint32([]byte(p.text)))]
 		if *bucket == 0 {
 			*bucket = uint8(len(x.buckets))
 			x.buckets = append(x.buckets, nil)
@@ -42,20 +57,32 @@ var sharedIndex = sync.OnceValue(func() *index {
 		x.buckets[*bucket] = append(x.buckets[*bucket], p)
 	}
 	return x
-})
+}
 
-func hash(text []byte) uint32 {
-	return binary.LittleEndian.Uint32(text) * 0x9e3779b1 >> (32 - hashBits)
+func hash(key uint32) uint32 {
+	return key * 0x9e3779b1 >> (32 - hashBits)
 }
 
 // next returns the first position in text[from:to] where a phrase may start, and
 // the phrases to try there. It returns none at the end.
 func (x *index) next(text []byte, from, to int) (int, []phrase) {
-	to = min(to, len(text)-keySize+1)
-	for i := from; i < to; i++ {
-		if bucket := x.bucketOf[hash(text[i:i+keySize])]; bucket != 0 {
-			return i, x.buckets[bucket]
+	i := from
+	for end := min(to-3, len(text)-7); i < end; i += 4 {
+		// Four positions to a branch.
+		word := binary.LittleEndian.Uint64(text[i : i+8])
+		if found := x.bucket(word) | x.bucket(word>>8)<<8 | x.bucket(word>>16)<<16 | x.bucket(word>>24)<<24; found != 0 {
+			skip := bits.TrailingZeros32(found) / 8
+			return i + skip, x.buckets[uint8(found>>(8*skip))]
+		}
+	}
+	for end := min(to, len(text)-keySize+1); i < end; i++ {
+		if found := x.bucketOf[hash(binary.LittleEndian.Uint32(text[i:]))]; found != 0 {
+			return i, x.buckets[found]
 		}
 	}
 	return to, nil
+}
+
+func (x *index) bucket(word uint64) uint32 {
+	return uint32(x.bucketOf[hash(uint32(word))])
 }

@@ -16,7 +16,7 @@ func (m match) inSourceCode() bool {
 	if hasAnyPrefix(m.before, "+ ", "++ ", "$ ", ">>> ", "#define ") {
 		return true
 	}
-	statement, indented := m.before, false
+	statement, indented := m.before, strings.HasPrefix(m.before, " ")
 	for {
 		statement = strings.TrimLeft(statement, " >")
 		if m.startsStatement(statement, indented) {
@@ -33,8 +33,10 @@ func (m match) startsStatement(code string, indented bool) bool {
 	switch {
 	case hasAnyPrefix(code, "// ", "case cuda", "if (", "} else ") || code == "case " || code == "return ":
 		return true
-	case hasAnyPrefix(code, "raise ", "throw ", "assert ", "if ", "elif ", "except ", "case ", "return ", "with ", "while "):
-		return quoted || hasAnySuffix(code, ".", "(")
+	case hasAnyPrefix(code, "raise ", "throw ", "assert ", "if ", "elif ", "except ", "case ", "return ", "with "):
+		return (quoted || hasAnySuffix(code, ".", "(")) && !hasAnyPrefix(code, "assert fail", "with error")
+	case hasAnyPrefix(code, "print(", "printf(", "fprintf("):
+		return true
 	case !indented:
 		return false
 	case strings.HasPrefix(code, "# "):
@@ -43,8 +45,8 @@ func (m match) startsStatement(code string, indented bool) bool {
 	// A string in an assignment or a call. An exception's repr is a report.
 	rest := strings.TrimLeftFunc(code, isNameRune)
 	name := code[:len(code)-len(rest)]
-	return quoted && name != "" &&
-		(strings.HasPrefix(rest, " = ") || strings.HasPrefix(rest, "(") && !isExceptionName(name))
+	inCall := strings.HasPrefix(rest, "(") && strings.Count(rest, "(") > strings.Count(rest, ")")
+	return quoted && name != "" && (strings.HasPrefix(rest, " = ") || inCall && !isExceptionName(name))
 }
 
 func isExceptionName(name string) bool {
@@ -56,7 +58,7 @@ func isExceptionName(name string) bool {
 func (m match) inTestName() bool {
 	start := strings.TrimLeft(m.before, " ")
 	if hasAnyPrefix(start, "=== run", "--- pass", "--- fail", "--- skip", "[ run ", "[       ok ]", "passed ", "skipped ",
-		"xfail ", "✓", "✔") ||
+		"xfail ", "ok ", "✓", "✔") ||
 		containsAny(m.after, "] passed", " passed [", "... ok", "... skipped") || strings.HasSuffix(m.after, " passed") {
 		return true
 	}
@@ -70,59 +72,79 @@ func (m match) inTestName() bool {
 func (m match) inAdvice() bool {
 	sentence := afterLast(afterLast(m.before, ". "), "? ")
 	if containsWords(sentence, "if you", "when you", "should you", "in case of", "such as", "for example", "search for",
-		"known issue", "workaround for", "work around", "may cause", "can cause", "could cause", "might cause",
-		"may lead to", "can lead to", "may result in", "can result in", "may fail with", "can fail with", "how to") ||
-		hasAnySuffix(m.before, "e.g. ", "e.g., ") || hasAnyPrefix(m.after, " errors", "s ", "es ") {
+		"known issue", "workaround for", "work around", "how to", "tip: ") ||
+		hasAnySuffix(m.before, "e.g. ", "e.g., ") || hasAnyPrefix(m.after, " errors", "s ", "es ", " is a ", " means ") {
 		return true
 	}
 
-	// The word that governs the error: "avoids CUDA error: ...", "no CUDA error 700".
-	lead := m.before
-	word := lastWord(lead)
-	for word == "cuda" || word == "a" || word == "the" || word == "an" || strings.Contains(word, "error") || isNumber(word) {
-		lead = lead[:strings.LastIndex(lead, word)]
-		word = lastWord(lead)
-	}
-	gap := m.before[strings.LastIndex(lead, word)+len(word):]
+	lead, gap := cutLeadIn(sentence)
 	if !strings.HasPrefix(gap, " ") {
-		return false
+		return false // the error starts a clause of its own
+	}
+	clause := afterLast(afterLast(lead, ": "), ", ") + " "
+	if containsWords(clause, "may cause", "may lead", "may result", "may trigger", "may fail", "may run", "may see",
+		"may get", "might ", "can cause", "could cause", "can lead to", "can result in", "can fail",
+		"to debug ", "to recover from ", "retry on ", "retries on ", "restart on ", "restarts on ") {
+		return true
+	}
+	word := lastWord(lead)
+	if hasAnySuffix(strings.TrimSuffix(lead, word), "-", "/", "=") {
+		return false // part of a name in the logger's prefix
 	}
 	switch word {
 	case "avoid", "avoids", "avoiding", "prevent", "prevents", "fix", "fixes", "fixed", "about", "like",
-		"expect", "expects", "expecting", "expected":
+		"expect", "expects", "expecting", "expected", "handles":
 		return true
-	case "no", "without", "for", "if", "handle", "handles":
+	case "no", "without", "for", "if", "handle":
 		// A colon starts a report, as in "reason for error: ...".
-		return !strings.Contains(gap, ":") && !strings.ContainsAny(gap, "0123456789") || inQuotes(gap)
-	case "on":
-		return containsWords(sentence, "retry on", "retries on", "restart on", "restarts on")
+		return !strings.ContainsAny(gap, ":0123456789") || inQuotes(gap)
 	}
 	return false
+}
+
+// cutLeadIn splits text after the word that governs the error: "this avoids" and
+// " a CUDA error: ".
+func cutLeadIn(text string) (lead, gap string) {
+	for lead = text; ; {
+		word := lastWord(lead)
+		start := strings.LastIndex(lead, word)
+		if word != "cuda" && word != "a" && word != "an" && word != "the" && !strings.Contains(word, "error") && !isNumber(word) {
+			return text[:start+len(word)], text[start+len(word):]
+		}
+		lead = lead[:start]
+	}
 }
 
 // inRequest recognises text that a server logs on its clients' behalf, who must
 // not be able to stop it by asking about an error.
 func (m match) inRequest() bool {
-	for _, key := range []string{"prompt", "question", "query", "content", "generated text", "completion", "pattern", "grep"} {
-		i := strings.LastIndex(m.before, key)
+	for _, key := range []string{"prompt", "question", "query", "content", "generated text", "completion", "pattern"} {
+		i := strings.LastIndex(m.record, key)
 		if i < 0 {
 			continue
 		}
-		value := m.before[i+len(key):]
-		for _, keyEnd := range []string{`":`, `':`, `\":`} {
-			value = strings.TrimPrefix(value, keyEnd)
+		value := m.record[i+len(key):]
+		if strings.HasPrefix(value, `\"`) { // JSON inside JSON
+			value = strings.ReplaceAll(value, `\"`, `"`)
 		}
-		value = strings.TrimLeft(value, `:= [\`)
+		if hasAnyPrefix(value, `":`, `':`) {
+			value = value[1:]
+		}
+		value = strings.TrimLeft(value, ":= [")
 		if hasAnyPrefix(value, `"`, `'`) && stringEnd(value) < 0 {
 			return true
 		}
 	}
-	return containsAny(afterLast(m.before, " "), "?q=", "?query=", "&q=", "http://", "https://")
+	token := m.before[strings.LastIndexAny(m.before, ` "',`)+1:]
+	return strings.Contains(token, "://") || strings.HasPrefix(token, "/") && strings.Contains(token, "?")
 }
 
 // inTally recognises counters: a metric's label, or a count of zero.
 func (m match) inTally() bool {
 	if strings.Contains(afterLast(m.before, "{"), `="`) && strings.Contains(m.before, "_total{") {
+		return true
+	}
+	if m.before == "0 " || hasAnySuffix(m.before, "found 0 ", "saw 0 ") {
 		return true
 	}
 	value := strings.TrimLeft(strings.TrimPrefix(m.after, " count"), `'" `)

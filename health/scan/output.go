@@ -4,41 +4,55 @@ import "strings"
 
 // match is a place where a line names an error, with the text around it.
 type match struct {
+	// These stop at escaped newlines, so that a traceback inside a JSON string is
+	// judged line by line.
 	before, after string
+	// record is before, without that stop.
+	record string
 }
 
 // judgeOutput finds the errors that a window names, and keeps the gravest that
 // the line reports rather than mentions.
 func judgeOutput(w window, above severity) (worst Finding) {
-	x := sharedIndex()
+	x := indexAbove(above)
 	for at, candidates := x.next(w.text, w.from, w.to); candidates != nil; at, candidates = x.next(w.text, at+1, w.to) {
 		rest := w.text[at:min(at+lookAhead, len(w.text))]
 		for i := range candidates {
 			p := &candidates[i]
-			if !hasPrefix(rest, p.text) {
+			if !p.starts(rest) {
 				continue
 			}
 			f, length, confirm := p.finding, len(p.text), p.confirm
 			if f == nil {
 				f, length, confirm = x.readCode(rest)
 			}
-			if f == nil || f.Class.severity() <= above {
+			if f == nil || f.Class.severity() <= above || !improves(f, &worst) {
 				continue
 			}
 			m := newMatch(w.text[max(0, at-lookBehind):at], rest[length:])
 			if (confirm == nil || confirm(m)) && !m.isMention() && !m.excuses(f) {
-				worst, above = *f, f.Class.severity()
+				worst = *f
+				at += length - 1
+				break
 			}
 		}
 	}
 	return worst
 }
 
-// newMatch stops at escaped newlines, so that a traceback inside a JSON string
-// is judged line by line.
+// improves reports whether f is graver than worst, or as grave and more exact.
+func improves(f, worst *Finding) bool {
+	if f.Class == worst.Class {
+		return f.Code != 0 && worst.Code == 0
+	}
+	return f.Class.severity() > worst.Class.severity()
+}
+
 func newMatch(before, after []byte) match {
-	m := match{before: afterLast(string(before), `\n`)}
-	m.after, _, _ = strings.Cut(string(after), `\n`)
+	m := match{record: afterLast(string(before), notText)}
+	m.before = afterLast(m.record, `\n`)
+	m.after, _, _ = strings.Cut(string(after), notText)
+	m.after, _, _ = strings.Cut(m.after, `\n`)
 	return m
 }
 

@@ -15,6 +15,12 @@ type phrase struct {
 	confirm func(match) bool
 }
 
+// starts tries the phrase's last byte first, since the index has matched its first few.
+func (p *phrase) starts(text []byte) bool {
+	last := len(p.text) - 1
+	return last < len(text) && text[last] == p.text[last] && hasPrefix(text, p.text)
+}
+
 func phrases() []phrase {
 	var all []phrase
 	add := func(f Finding, confirm func(match) bool, texts ...string) {

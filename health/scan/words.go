@@ -7,11 +7,20 @@ import (
 
 // The helpers here work on folded text, so letters are lower case.
 
+var wordBytes = byteSet("abcdefghijklmnopqrstuvwxyz0123456789_")
+
+func byteSet(members string) (set [256]bool) {
+	for _, c := range []byte(members) {
+		set[c] = true
+	}
+	return set
+}
+
 func fold(text string) string { return strings.ToLower(text) }
 
 func isLetter(c byte) bool   { return c >= 'a' && c <= 'z' }
 func isDigit(c byte) bool    { return c >= '0' && c <= '9' }
-func isWordByte(c byte) bool { return isLetter(c) || isDigit(c) || c == '_' }
+func isWordByte(c byte) bool { return wordBytes[c] }
 func isWordRune(r rune) bool { return r < 0x80 && isWordByte(byte(r)) }
 
 // isNameRune accepts the characters of a qualified name, such as a.b or a::b.

@@ -94,7 +94,7 @@ var table = [...]entry{
 	{908, Other, "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD", "cudaErrorStreamCaptureWrongThread", "attempt to terminate a thread-local capture sequence from another thread"},
 	{909, Other, "CUDA_ERROR_TIMEOUT", "cudaErrorTimeout", "wait operation timed out"},
 	{910, Other, "CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE", "cudaErrorGraphExecUpdateFailure", "the graph update was not performed because it included changes which violated constraints specific to instantiated graph update"},
-	{911, Sticky, "CUDA_ERROR_EXTERNAL_DEVICE", "cudaErrorExternalDevice", "an async error has occured in external entity outside of CUDA"},
+	{911, Sticky, "CUDA_ERROR_EXTERNAL_DEVICE", "cudaErrorExternalDevice", "an async error has occured in external entity outside of CUDA"}, //nolint:misspell // as CUDA spells it
 	{912, Other, "CUDA_ERROR_INVALID_CLUSTER_SIZE", "cudaErrorInvalidClusterSize", "a kernel launch error has occurred due to cluster misconfiguration"},
 	{999, Device, "CUDA_ERROR_UNKNOWN", "cudaErrorUnknown", "unknown error"},
 }
