@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
 )
 
 // The plugins' file names, which are also their labels in an agent's configuration.
@@ -19,27 +21,12 @@ const (
 	devicePlugin = "nomad-device-cuda"
 )
 
-// SourceRoot finds the source tree: above the running program if that is in
-// bin/, and otherwise above the working directory, as for a test.
-func SourceRoot() (string, bool) {
-	program, _ := os.Executable() // either may be unknown
-	workDir, _ := os.Getwd()
-	for _, dir := range []string{program, workDir} {
-		for ; filepath.IsAbs(dir) && dir != "/"; dir = filepath.Dir(dir) {
-			if _, err := os.Stat(filepath.Join(dir, "cmd", "nomad-cuda")); err == nil {
-				return dir, true
-			}
-		}
-	}
-	return "", false
-}
-
 // built returns the given path or, without one, where make build puts name.
 func built(path, name string) (string, error) {
 	if path == "" {
-		program, _ := os.Executable()
+		program, _ := os.Executable() // without it, the source tree decides
 		path = filepath.Join(filepath.Dir(program), name)
-		if root, ok := SourceRoot(); ok && !exists(path) {
+		if root, err := simgpu.SourceRoot(); err == nil && !exists(path) {
 			path = filepath.Join(root, "bin", name)
 		}
 	}
@@ -60,8 +47,8 @@ func findTool(ctx context.Context, name string, progress io.Writer) (string, err
 	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
-	root, ok := SourceRoot()
-	if !ok {
+	root, err := simgpu.SourceRoot()
+	if err != nil {
 		return "", fmt.Errorf("%s is not on PATH: install it, or start the lab from the source tree to have it fetched", name)
 	}
 	var stderr bytes.Buffer
