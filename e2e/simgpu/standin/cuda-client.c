@@ -1,0 +1,85 @@
+// A stand-in for other people's CUDA programs. It handles no signal, finds the
+// driver by name, and works on its first visible GPU.
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../../internal/libcuda/abi.h"
+
+static const char usage[] = "usage: cuda-client launch N   run N kernels, then exit\n"
+                            "       cuda-client loop       run kernels until killed\n"
+                            "       cuda-client oom        allocate more memory than the GPU has\n";
+
+static const char ptx[] = {
+#include "probe_ptx.inc" // written by Build
+    0};
+
+static void *driver;
+
+static void *symbol(const char *name) {
+    void *found = driver ? dlsym(driver, name) : NULL;
+    if (!found) {
+        fprintf(stderr, "cuda-client: %s\n", dlerror());
+        exit(1);
+    }
+    return found;
+}
+
+#define DRIVER(name) ((__typeof__(name) *)symbol(#name))
+#define CALL(name, ...) check(DRIVER(name)(__VA_ARGS__))
+
+static void check(CUresult result) {
+    if (result == CUDA_SUCCESS) return;
+    const char *text;
+    DRIVER(cuGetErrorString)(result, &text);
+    fprintf(stderr, "CUDA error: %s\n", text ? text : "unrecognized error code");
+    exit(1);
+}
+
+// launch runs count kernels, or with a negative count never returns. Each takes
+// a millisecond, so that a loop does not eat a core.
+static void launch(long count) {
+    CUmodule module;
+    CUfunction kernel;
+    int milliseconds = 1;
+    CALL(cuModuleLoadData, &module, ptx);
+    CALL(cuModuleGetFunction, &kernel, module, "probe_wait");
+    for (long i = 0; i != count; i++) {
+        CALL(cuLaunchKernel, kernel, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&milliseconds}, NULL);
+        check(DRIVER(cuCtxSynchronize)());
+    }
+}
+
+static void exhaust_memory(void) {
+    size_t available, total;
+    CUdeviceptr pointer;
+    CALL(cuMemGetInfo_v2, &available, &total);
+    CALL(cuMemAlloc_v2, &pointer, total + 1);
+}
+
+int main(int argc, char **argv) {
+    long count = -1;
+    char extra;
+    int oom = argc == 2 && strcmp(argv[1], "oom") == 0;
+    int loop = argc == 2 && strcmp(argv[1], "loop") == 0;
+    int counted = argc == 3 && strcmp(argv[1], "launch") == 0 && sscanf(argv[2], "%ld%c", &count, &extra) == 1 && count >= 0;
+    if (!oom && !loop && !counted) {
+        fputs(usage, stderr);
+        return 2;
+    }
+
+    driver = dlopen("libcuda.so.1", RTLD_NOW);
+    CUdevice device;
+    CUcontext context;
+    CALL(cuInit, 0);
+    CALL(cuDeviceGet, &device, 0);
+    CALL(cuCtxCreate_v2, &context, 0, device);
+    puts("context open");
+    fflush(stdout);
+    if (oom) exhaust_memory();
+    else launch(count);
+    CALL(cuCtxDestroy_v2, context);
+    puts("done");
+    return 0;
+}

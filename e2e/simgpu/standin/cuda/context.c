@@ -1,0 +1,129 @@
+// Contexts: their records in the node's state, and the faults they are born with.
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "internal.h"
+
+pthread_mutex_t engine = PTHREAD_MUTEX_INITIALIZER;
+
+static __thread CUcontext current;
+static CUcontext contexts;
+
+static void close_files(CUcontext c) {
+    if (c->hold >= 0) sim_release(c->hold);
+    for (int i = 0; i < DEVICE_FILES; i++)
+        if (c->device_files[i] >= 0) close(c->device_files[i]);
+}
+
+static bool open_device_files(CUcontext c, int gpu) {
+    char own[32];
+    snprintf(own, sizeof own, SIM_DEV_DIR "/nvidia%u", node.state->gpus[gpu].minor);
+    const char *names[DEVICE_FILES] = {SIM_DEV_DIR "/nvidiactl", SIM_DEV_DIR "/nvidia-uvm", own};
+    bool all = true;
+    for (int i = 0; i < DEVICE_FILES; i++) all &= (c->device_files[i] = sim_open_file(&node, names[i], O_RDWR)) >= 0;
+    return all;
+}
+
+// record needs the node's lock. A context that is refused is recorded too.
+static CUresult record(CUcontext c, struct device device) {
+    struct sim_state *s = node.state;
+    if (s->context_count == SIM_MAX_CONTEXTS) return CUDA_ERROR_OUT_OF_MEMORY;
+    if ((c->hold = sim_hold(&node, s->context_count + 1)) < 0) return CUDA_ERROR_OPERATING_SYSTEM;
+
+    struct sim_gpu *gpu = &s->gpus[device.gpu];
+    struct sim_context *r = c->record = &s->contexts[s->context_count];
+    *r = (struct sim_context){.gpu = device.gpu, .instance = device.instance, .pid = c->pid, .opened_ns = sim_wall_ns()};
+    CUresult refusal = CUDA_SUCCESS;
+    if (gpu->faults.lost) {
+        refusal = CUDA_ERROR_UNKNOWN;
+    } else if (sim_memory(&node, device.gpu, device.instance).free < SIM_CONTEXT_BYTES) {
+        refusal = CUDA_ERROR_OUT_OF_MEMORY;
+    } else if (gpu->faults.sticky_pending) {
+        gpu->faults.sticky_pending = false;
+        sim_page_fault(&node, r);
+    } else if (gpu->faults.poisoned || (gpu->faults.flaky && sim_chance(gpu, 0.5))) {
+        r->error = CUDA_ERROR_LAUNCH_FAILED;
+    }
+    if (refusal) r->error = refusal, r->closed_ns = r->opened_ns, r->fate = SIM_RELEASED;
+    __atomic_add_fetch(&s->context_count, 1, __ATOMIC_RELEASE);
+    return refusal;
+}
+
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice ordinal) {
+    (void)flags;
+    struct device device;
+    TRY(find_device(ordinal, &device));
+    CUcontext c = calloc(1, sizeof *c);
+    if (!c) return CUDA_ERROR_OUT_OF_MEMORY;
+    c->pid = getpid();
+    c->hold = -1;
+    CUresult result = CUDA_ERROR_OPERATING_SYSTEM;
+    if (open_device_files(c, device.gpu)) {
+        sim_lock(&node);
+        result = record(c, device);
+        sim_unlock(&node);
+    }
+    if (result != CUDA_SUCCESS) {
+        close_files(c);
+        free(c);
+        return result;
+    }
+    sim_wait_while_hung(&node, device.gpu);
+    pthread_mutex_lock(&engine);
+    c->next = contexts;
+    contexts = c;
+    pthread_mutex_unlock(&engine);
+    *context = current = c;
+    return CUDA_SUCCESS;
+}
+
+static void record_release(CUcontext c) {
+    sim_lock(&node);
+    c->record->closed_ns = sim_wall_ns();
+    c->record->fate = SIM_RELEASED;
+    sim_unlock(&node);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext c) {
+    TRY(check_initialised());
+    if (!c) return CUDA_ERROR_INVALID_VALUE;
+    if (SIM_READ(c->destroyed)) return CUDA_ERROR_INVALID_CONTEXT;
+    sim_wait_while_hung(&node, c->record->gpu);
+    pthread_mutex_lock(&engine);
+    c->destroyed = true;
+    free_allocations(c);
+    free_modules_and_streams(c);
+    pthread_mutex_unlock(&engine);
+    record_release(c);
+    close_files(c);
+    if (current == c) current = NULL;
+    return CUDA_SUCCESS;
+}
+
+// A program that calls exit with a context open is cleaned up after, not killed.
+__attribute__((destructor)) static void release_at_exit(void) {
+    for (CUcontext c = contexts; c; c = c->next)
+        if (!c->destroyed && c->pid == getpid()) record_release(c);
+}
+
+CUresult cuCtxSetCurrent(CUcontext c) {
+    TRY(check_initialised());
+    current = c;
+    return CUDA_SUCCESS;
+}
+
+CUresult enter(CUcontext *context) {
+    TRY(check_initialised());
+    CUcontext c = *context = current;
+    if (!c) return CUDA_ERROR_INVALID_CONTEXT;
+    if (SIM_READ(c->destroyed)) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    sim_wait_while_hung(&node, c->record->gpu);
+    return SIM_READ(c->record->error);
+}
+
+CUresult cuCtxSynchronize(void) {
+    CUcontext c;
+    return enter(&c);
+}

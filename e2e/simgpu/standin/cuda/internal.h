@@ -1,0 +1,58 @@
+// What the files of the libcuda.so.1 stand-in share.
+#ifndef SIM_CUDA_INTERNAL_H
+#define SIM_CUDA_INTERNAL_H
+
+#include "../../../../internal/libcuda/abi.h"
+#include "../library.h"
+
+#pragma GCC visibility push(hidden)
+
+#define TRY(call)                                        \
+    do {                                                 \
+        CUresult failure_ = (call);                      \
+        if (failure_ != CUDA_SUCCESS) return failure_;   \
+    } while (0)
+
+enum { MAX_BLOCK_THREADS = 1024, DEVICE_FILES = 3 };
+
+struct device {
+    int gpu, instance;
+};
+
+// A context's struct is never freed, so that use after cuCtxDestroy is caught.
+struct CUctx_st {
+    struct sim_context *record;
+    bool destroyed;
+    pid_t pid;
+    int hold, device_files[DEVICE_FILES];
+    struct allocation *allocations;
+    struct CUmod_st *modules;
+    struct CUstream_st *streams;
+    struct CUctx_st *next;
+};
+
+// engine guards the contexts' lists, and lets one kernel run at a time.
+// Nothing waits for a simulated GPU while holding it.
+extern pthread_mutex_t engine;
+
+CUresult check_initialised(void);
+CUresult find_device(CUdevice ordinal, struct device *device);
+
+// enter begins each call that works in the current context: it waits out a
+// hang, and returns the context's sticky error.
+CUresult enter(CUcontext *context);
+
+// These need engine.
+void free_allocations(CUcontext context);
+void free_modules_and_streams(CUcontext context);
+// translate turns a kernel's argument into what the kernel's host code needs.
+uint64_t translate(CUcontext context, uint64_t word, bool is_pointer);
+
+struct host_kernel;
+struct host_kernel *find_kernel(const char *name);
+// execute runs a grid to its end, or to its first fault. It needs engine.
+CUresult execute(struct host_kernel *kernel, unsigned blocks, unsigned threads, void **params);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,157 @@
+// Modules, streams and launches. PTX is read only for its version and its
+// entries' names: what runs is the same source, compiled into this library.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../../../internal/libcuda/include/kernel_host.h"
+#include "internal.h"
+
+enum { MAX_PARAM_WORDS = 4096 / 8 + HOST_MAX_PARAMS };
+
+struct CUfunc_st {
+    struct host_kernel *kernel;
+    CUcontext context;
+    struct CUfunc_st *next;
+};
+
+struct CUmod_st {
+    char *ptx;
+    CUcontext context;
+    struct CUfunc_st *functions;
+    struct CUmod_st *next;
+};
+
+struct CUstream_st {
+    CUcontext context;
+    struct CUstream_st *next;
+};
+
+#define PUSH(list, item)               \
+    do {                               \
+        pthread_mutex_lock(&engine);   \
+        (item)->next = (list);         \
+        (list) = (item);               \
+        pthread_mutex_unlock(&engine); \
+    } while (0)
+
+#define FREE_ALL(list)                                                                     \
+    for (__typeof__(list) head_; (head_ = (list)); free(head_)) (list) = head_->next
+
+void free_modules_and_streams(CUcontext c) {
+    for (CUmodule m = c->modules; m; m = m->next) {
+        free(m->ptx);
+        FREE_ALL(m->functions);
+    }
+    FREE_ALL(c->modules);
+    FREE_ALL(c->streams);
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    CUcontext c;
+    TRY(enter(&c));
+    const char *directive = strstr(image, ".version");
+    int major, minor;
+    if (!directive || sscanf(directive, ".version %d.%d", &major, &minor) != 2) return CUDA_ERROR_INVALID_PTX;
+    // PTX 7 came with CUDA 11, and PTX 8.2 with CUDA 12.2.
+    if ((major + 4) * 1000 + minor * 10 > node.state->cuda_version) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    CUmodule m = calloc(1, sizeof *m);
+    if (!m || !(m->ptx = strdup(image))) {
+        free(m);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    m->context = c;
+    PUSH(c->modules, m);
+    *module = m;
+    return CUDA_SUCCESS;
+}
+
+static bool has_entry(const char *ptx, const char *name) {
+    char entry[256];
+    for (const char *at = ptx; (at = strstr(at, ".entry")); at++)
+        if (sscanf(at, ".entry %255[A-Za-z0-9_$]", entry) == 1 && strcmp(entry, name) == 0) return true;
+    return false;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    CUcontext c;
+    TRY(enter(&c));
+    if (!module || module->context != c) return CUDA_ERROR_INVALID_HANDLE;
+    struct host_kernel *kernel = find_kernel(name);
+    if (!kernel || !has_entry(module->ptx, name)) return CUDA_ERROR_NOT_FOUND;
+    CUfunction f = malloc(sizeof *f);
+    if (!f) return CUDA_ERROR_OUT_OF_MEMORY;
+    *f = (struct CUfunc_st){.kernel = kernel, .context = c};
+    PUSH(module->functions, f);
+    *function = f;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    (void)flags;
+    CUcontext c;
+    TRY(enter(&c));
+    CUstream s = malloc(sizeof *s);
+    if (!s) return CUDA_ERROR_OUT_OF_MEMORY;
+    s->context = c;
+    PUSH(c->streams, s);
+    *stream = s;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+    CUcontext c;
+    TRY(enter(&c));
+    return stream && stream->context != c ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+}
+
+// take_time waits out the GPU's launch delay, which may change meanwhile. It
+// returns false if the context fails first.
+static bool take_time(struct sim_context *r) {
+    struct sim_gpu *gpu = &node.state->gpus[r->gpu];
+    if (SIM_READ(gpu->launch_delay_ns) == 0) return true;
+    for (int64_t start = sim_uptime_ns();;) {
+        uint32_t seen = SIM_READ(node.state->changes);
+        if (SIM_READ(r->error)) return false;
+        int64_t left = SIM_READ(gpu->launch_delay_ns) - (sim_uptime_ns() - start);
+        if (left <= 0) return true;
+        sim_wait(&node, seen, left);
+    }
+}
+
+static CUresult run(CUcontext c, struct host_kernel *kernel, unsigned blocks, unsigned threads, void **params) {
+    uint64_t words[MAX_PARAM_WORDS], *word = words;
+    void *translated[HOST_MAX_PARAMS];
+    for (int i = 0; kernel->params[i].size; i++) {
+        struct host_param param = kernel->params[i];
+        translated[i] = memcpy(word, params[i], param.size);
+        for (size_t j = 0; j < param.size / 8; j++) word[j] = translate(c, word[j], param.pointer);
+        word += (param.size + 7) / 8;
+    }
+    return execute(kernel, blocks, threads, translated);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **params,
+                        void **extra) {
+    CUcontext c;
+    TRY(enter(&c));
+    if (!function || function->context != c || (stream && stream->context != c)) return CUDA_ERROR_INVALID_HANDLE;
+    if (!grid_x || !block_x || block_x > MAX_BLOCK_THREADS || !params) return CUDA_ERROR_INVALID_VALUE;
+    if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || shared_bytes || extra)
+        return CUDA_ERROR_NOT_SUPPORTED;
+
+    // From here on, a failure is for the next call to report.
+    __atomic_add_fetch(&c->record->launches, 1, __ATOMIC_RELAXED);
+    if (!take_time(c->record)) return CUDA_SUCCESS;
+    pthread_mutex_lock(&engine);
+    CUresult fault = run(c, function->kernel, grid_x, block_x, params);
+    pthread_mutex_unlock(&engine);
+    if (fault != CUDA_SUCCESS) {
+        sim_lock(&node);
+        if (fault == CUDA_ERROR_ILLEGAL_ADDRESS) sim_page_fault(&node, c->record);
+        else if (!c->record->error) c->record->error = fault;
+        sim_unlock(&node);
+    }
+    return CUDA_SUCCESS;
+}

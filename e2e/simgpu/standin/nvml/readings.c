@@ -1,0 +1,148 @@
+// A device's gauges, memory and processes. The gauges have one made-up value
+// for an idle GPU, and another for a GPU with a context.
+#include "internal.h"
+
+enum { MIB = 1 << 20 };
+
+static bool is_busy(nvmlDevice_t device) {
+    bool busy = false;
+    sim_lock(&node);
+    SIM_EACH_LIVE(c, node.state, device.handle->gpu) busy = true;
+    sim_unlock(&node);
+    return busy;
+}
+
+static nvmlReturn_t gauge(nvmlDevice_t device, enum scope scope, unsigned *value, unsigned idle, unsigned busy) {
+    TRY(query(device, scope, NULL));
+    *value = is_busy(device) ? busy : idle;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPowerManagementLimit(nvmlDevice_t device, unsigned *milliwatts) {
+    return gauge(device, ANY_GPU, milliwatts, 300000, 300000);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *milliwatts) {
+    return gauge(device, ANY_GPU, milliwatts, 50000, 220000);
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t clock, unsigned *mhz) {
+    if (clock >= NVML_CLOCK_COUNT) return NVML_ERROR_INVALID_ARGUMENT;
+    return clock == NVML_CLOCK_MEM ? gauge(device, ANY_GPU, mhz, 1215, 1215) : gauge(device, ANY_GPU, mhz, 210, 1410);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t clock, unsigned *mhz) {
+    if (clock >= NVML_CLOCK_COUNT) return NVML_ERROR_INVALID_ARGUMENT;
+    unsigned most = clock == NVML_CLOCK_MEM ? 1215 : 1410;
+    return gauge(device, ANY_GPU, mhz, most, most);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned *generation) {
+    return gauge(device, ANY_GPU, generation, 4, 4);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned *lanes) {
+    return gauge(device, ANY_GPU, lanes, 16, 16);
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *celsius) {
+    return sensor == NVML_TEMPERATURE_GPU ? gauge(device, ANY_GPU, celsius, 35, 65) : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *percent) {
+    TRY(gauge(device, PLAIN_GPU, &percent->gpu, 0, 90));
+    percent->memory = percent->gpu / 2;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetEncoderUtilization(nvmlDevice_t device, unsigned *percent, unsigned *period_us) {
+    *period_us = 200000;
+    return gauge(device, PLAIN_GPU, percent, 0, 0);
+}
+ALIAS(nvmlDeviceGetDecoderUtilization, nvmlDeviceGetEncoderUtilization);
+
+nvmlReturn_t nvmlDeviceGetDisplayMode(nvmlDevice_t device, nvmlEnableState_t *mode) {
+    TRY(query(device, ANY_GPU, NULL));
+    *mode = NVML_FEATURE_DISABLED;
+    return NVML_SUCCESS;
+}
+ALIAS(nvmlDeviceGetPersistenceMode, nvmlDeviceGetDisplayMode);
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *reasons) {
+    struct sim_gpu gpu;
+    TRY(query(device, ANY_GPU, &gpu));
+    *reasons = gpu.faults.throttle_reasons | (is_busy(device) ? 0 : nvmlClocksEventReasonGpuIdle);
+    return NVML_SUCCESS;
+}
+ALIAS(nvmlDeviceGetCurrentClocksThrottleReasons, nvmlDeviceGetCurrentClocksEventReasons);
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
+    if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    TRY(query(device, ANY, NULL));
+    sim_lock(&node);
+    struct sim_memory m = sim_memory(&node, device.handle->gpu, device.handle->instance);
+    sim_unlock(&node);
+    *memory = (nvmlMemory_v2_t){nvmlMemory_v2, .total = m.total, .reserved = m.reserved, .free = m.free, .used = m.used};
+    return NVML_SUCCESS;
+}
+
+// The first version counts the driver's reserve as used.
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
+    nvmlMemory_v2_t m = {.version = nvmlMemory_v2};
+    TRY(nvmlDeviceGetMemoryInfo_v2(device, &m));
+    *memory = (nvmlMemory_t){.total = m.total, .free = m.free, .used = m.used + m.reserved};
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t device, nvmlBAR1Memory_t *bar1) {
+    TRY(query(device, ANY, NULL));
+    *bar1 = (nvmlBAR1Memory_t){.bar1Total = 256 * MIB, .bar1Free = 254 * MIB, .bar1Used = 2 * MIB};
+    return NVML_SUCCESS;
+}
+
+enum { MAX_PROCESSES = 256 };
+
+// list_processes gives one entry for each process, however many contexts it has.
+static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t found[MAX_PROCESSES]) {
+    TRY(query(device, ANY, NULL));
+    unsigned n = 0, room = *count;
+    sim_lock(&node);
+    SIM_EACH_LIVE(c, node.state, device.handle->gpu) {
+        if (device.handle->instance != SIM_WHOLE_GPU && device.handle->instance != c->instance) continue;
+        unsigned i = 0;
+        while (i < n && found[i].pid != (unsigned)c->pid) i++;
+        if (i == MAX_PROCESSES) continue;
+        if (i == n) found[n++] = (nvmlProcessInfo_t){c->pid, 0, gpu_instance_id(c->instance), compute_instance_id(c->instance)};
+        found[i].usedGpuMemory += SIM_CONTEXT_BYTES + c->bytes;
+    }
+    sim_unlock(&node);
+    *count = n;
+    return n > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos) {
+    nvmlProcessInfo_t found[MAX_PROCESSES];
+    TRY(list_processes(device, count, found));
+    for (unsigned i = 0; i < *count; i++) infos[i] = found[i];
+    return NVML_SUCCESS;
+}
+ALIAS(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDeviceGetComputeRunningProcesses_v3);
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v1_t *infos) {
+    nvmlProcessInfo_t found[MAX_PROCESSES];
+    TRY(list_processes(device, count, found));
+    for (unsigned i = 0; i < *count; i++) infos[i] = (nvmlProcessInfo_v1_t){found[i].pid, found[i].usedGpuMemory};
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos) {
+    (void)infos;
+    *count = 0;
+    return query(device, ANY, NULL);
+}
+ALIAS(nvmlDeviceGetGraphicsRunningProcesses_v2, nvmlDeviceGetGraphicsRunningProcesses_v3);
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v1_t *infos) {
+    (void)infos;
+    return nvmlDeviceGetGraphicsRunningProcesses_v3(device, count, NULL);
+}
