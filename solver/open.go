@@ -1,11 +1,13 @@
 package solver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
 
+	"github.com/nomad-cuda/nomad-cuda/internal/libcuda"
 	"github.com/nomad-cuda/nomad-cuda/solver/cpu"
 	"github.com/nomad-cuda/nomad-cuda/solver/cuda"
 	"github.com/nomad-cuda/nomad-cuda/solver/options"
@@ -29,8 +31,8 @@ func Open(o options.Options, cudaLibrary string) (b Backend, fallback string, er
 		return nil, "", fmt.Errorf("CUDA_VISIBLE_DEVICES assigns a GPU, so the CPU is not used: %w", err)
 	case errors.Is(err, cuda.ErrNoGPU):
 		return cpu.New(o.Threads), "no GPU is visible", nil
-	case errors.Is(err, cuda.ErrNoDriver) && cudaLibrary == "":
-		return cpu.New(o.Threads), "no CUDA driver is installed", nil
+	case errors.Is(err, cuda.ErrNoDriver):
+		return cpu.New(o.Threads), fmt.Sprintf("no CUDA driver was found as %q", cmp.Or(cudaLibrary, libcuda.DefaultLibrary)), nil
 	}
 	return nil, "", err
 }

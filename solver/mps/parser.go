@@ -118,15 +118,20 @@ func (p *parser) parseTrailer(line []byte, words fields) error {
 // far, and failing that in the other. They differ only if a name holds a space.
 func (p *parser) parseEitherFormat(line []byte, words fields) error {
 	if p.fixed {
-		if f := splitFixed(line); f != nil && p.parseData(f) == nil {
-			return nil
+		f := splitFixed(line)
+		if len(f) == 0 {
+			return p.parseData(words)
 		}
-		return p.parseData(words)
+		if err := p.parseData(f); err != nil && p.parseData(words) != nil {
+			return err
+		}
+		return nil
 	}
 	err := p.parseData(words)
 	if err != nil {
-		if f := splitFixed(line); f != nil && p.parseData(f) == nil {
+		if f := splitFixed(line); len(f) > 0 && p.parseData(f) == nil {
 			p.fixed = true
+			p.warn("reading fixed columns, where names may hold spaces; some solvers need an option for that")
 			return nil
 		}
 	}
