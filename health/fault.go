@@ -1,0 +1,116 @@
+package health
+
+import (
+	"slices"
+	"time"
+)
+
+// FaultKind says what a piece of evidence proves.
+type FaultKind string
+
+// The kinds of fault.
+const (
+	// Killed is a process dying while it may hold a CUDA context.
+	Killed FaultKind = "killed"
+	// Sticky is a program's context failing, through its own bug or the GPU's.
+	// A device error that is only a line of some program's output is no more.
+	Sticky FaultKind = "sticky"
+	// Device is the GPU itself failing, in a way that may pass.
+	Device FaultKind = "device"
+	// Broken is the GPU itself failing, in a way that needs a person.
+	Broken FaultKind = "broken"
+	// HeldMemory is GPU memory that belongs to no live task.
+	HeldMemory FaultKind = "held-memory"
+)
+
+// mayBeTheJob reports whether a buggy job is enough to explain the fault.
+func (k FaultKind) mayBeTheJob() bool { return k == Killed || k == Sticky }
+
+// Fault is a reason to take a GPU out of service.
+type Fault struct {
+	Kind FaultKind `json:"kind"`
+	// Reason is in the product's own words, never a task's.
+	Reason string `json:"reason"`
+}
+
+// Faulted is a fault that the NVIDIA driver reported.
+type Faulted struct {
+	GPU   string
+	Fault Fault
+	// At is when it happened, which for the kernel log may be long ago.
+	At time.Time
+}
+
+func (e Faulted) apply(s *step) {
+	if gpu, ok := s.GPUs[e.GPU]; ok {
+		s.faultSeen(gpu, e.Fault, e.At)
+	}
+}
+
+// faultSeen takes the GPU out, and clears it of whatever the fault can harm.
+func (s *step) faultSeen(gpu *GPU, fault Fault, at time.Time) {
+	s.takeOut(gpu, fault)
+	if !fault.Kind.mayBeTheJob() {
+		// A failing GPU harms later arrivals too; a dead context does not.
+		at = s.now
+	}
+	holder := s.holderOf(gpu.ID)
+	switch {
+	case holder == nil:
+		gpu.EvictBefore = at
+	case !holder.Admitted.After(at):
+		s.afflict(holder, fault, s.now)
+	}
+}
+
+// Noted is a passing event that is worth a line in a GPU's history and no more.
+type Noted struct {
+	GPU      string
+	Evidence string
+}
+
+func (e Noted) apply(s *step) {
+	if gpu, ok := s.GPUs[e.GPU]; ok {
+		s.record(gpu, gpu.Status, e.Evidence)
+	}
+}
+
+// Polled is the standing condition of a GPU, read from the NVIDIA driver.
+type Polled struct {
+	GPU      string
+	Faults   []Fault
+	Warnings []string
+	// UncorrectedECC counts errors since the NVIDIA driver was loaded.
+	UncorrectedECC uint64
+	// Partial is set if the GPU could not be read to the end, so that a
+	// condition that is not listed may still stand.
+	Partial bool
+}
+
+func (e Polled) apply(s *step) {
+	gpu, ok := s.GPUs[e.GPU]
+	if !ok {
+		return
+	}
+	// Only a new condition is a fault. Some last for the life of the card, and
+	// must not undo the order of an operator who has seen them.
+	standing := e.Faults
+	for _, fault := range gpu.Conditions {
+		if e.Partial && fault.Kind == Broken && !slices.Contains(standing, fault) {
+			standing = append(slices.Clip(standing), fault)
+		}
+	}
+	for _, fault := range e.Faults {
+		if !slices.Contains(gpu.Conditions, fault) {
+			s.faultSeen(gpu, fault, s.now)
+		}
+	}
+	gpu.Conditions, gpu.Warnings = standing, e.Warnings
+	if e.Partial {
+		return
+	}
+	if e.UncorrectedECC > gpu.UncorrectedECC {
+		s.faultSeen(gpu, Fault{Device, "the count of uncorrectable ECC errors rose"}, s.now)
+	}
+	gpu.UncorrectedECC = e.UncorrectedECC
+}

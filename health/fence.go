@@ -1,0 +1,150 @@
+package health
+
+import (
+	"strings"
+	"time"
+)
+
+// FenceStep is the change of eligibility that is under way.
+type FenceStep string
+
+// The fence is either still, or being raised or lifted.
+const (
+	FenceStill   FenceStep = ""
+	FenceRaising FenceStep = "raising"
+	FenceLifting FenceStep = "lifting"
+)
+
+// Fence keeps the node ineligible from the moment that a GPU leaves service
+// until Nomad's servers know. In those seconds they would hand it one queued
+// job after another.
+type Fence struct {
+	Step FenceStep `json:"step,omitempty"`
+	// Ours is set from before this node makes itself ineligible until after it
+	// has undone that. No other ineligibility is ever lifted.
+	Ours bool `json:"ours,omitempty"`
+	// LastDrain is the node's latest drain when the fence went up. A later one
+	// makes the ineligibility the operator's.
+	LastDrain time.Time `json:"last_drain,omitzero"`
+
+	// The rest is what the servers last said, and starts afresh with each fence.
+
+	// Closed is set while the node is ineligible, by whoever's doing.
+	Closed bool `json:"closed,omitempty"`
+	// Index is that of the last read; 0 if the last one failed.
+	Index uint64 `json:"index,omitempty"`
+	// Forbidden is set if this node may not change its eligibility.
+	Forbidden bool `json:"forbidden,omitempty"`
+}
+
+// resume forgets what may have changed while the driver was away.
+func (f *Fence) resume() {
+	*f = Fence{Ours: f.Ours, LastDrain: f.LastDrain}
+}
+
+// NodeRead answers [ReadNode].
+type NodeRead struct {
+	Index     uint64
+	Eligible  bool
+	Draining  bool
+	LastDrain time.Time
+	GPUs      map[string]ShownGPU
+}
+
+func (e NodeRead) apply(s *step) {
+	fence := &s.Fence
+	if fence.Step != FenceStill {
+		return
+	}
+	for _, gpu := range s.GPUs {
+		shown, listed := e.GPUs[gpu.ID]
+		switch {
+		case listed && !shown.Healthy && strings.Contains(shown.Description, gpu.Outage.marker()):
+			gpu.Outage.Unseen = false
+		case !listed && (gpu.Absent || s.now.Sub(gpu.Outage.Began) >= FingerprintWindow):
+			// Not merely on its way there: the device plugin does not offer it.
+			gpu.Outage.Unseen = false
+		}
+	}
+	fence.Index, fence.Closed = e.Index, !e.Eligible
+	if e.Eligible || e.Draining || !e.LastDrain.Equal(fence.LastDrain) {
+		fence.Ours = false
+	}
+	switch needed := s.fenceNeeded(); {
+	case needed && e.Eligible && !fence.Forbidden:
+		fence.Step, fence.Ours, fence.LastDrain = FenceRaising, true, e.LastDrain
+	case !needed && fence.Ours:
+		fence.Step, fence.Closed = FenceLifting, false
+	}
+}
+
+// NodeUnreadable answers [ReadNode].
+type NodeUnreadable struct{}
+
+func (NodeUnreadable) apply(s *step) { s.Fence.Index = 0 }
+
+// EligibilitySet answers [SetEligibility].
+type EligibilitySet struct {
+	// Done is false if the change failed, or may have.
+	Done      bool
+	Forbidden bool
+}
+
+func (e EligibilitySet) apply(s *step) {
+	fence := &s.Fence
+	switch {
+	case fence.Step == FenceRaising && e.Forbidden:
+		fence.Ours, fence.Forbidden = false, true
+	case fence.Step == FenceRaising && e.Done:
+		fence.Closed = true
+	case fence.Step == FenceLifting && e.Done:
+		*fence = Fence{}
+	default:
+		// Look again before trying again: an operator may have acted meanwhile.
+		fence.Index = 0
+	}
+	fence.Step = FenceStill
+}
+
+func (s *step) fenceNeeded() bool {
+	for _, gpu := range s.GPUs {
+		if gpu.Outage.Unseen {
+			return true
+		}
+	}
+	return false
+}
+
+// guarded reports whether the GPUs can be freed without a bad one being
+// scheduled. Until then their task is kept "running".
+func (s *step) guarded(ids []string) bool {
+	for gpu := range s.known(ids) {
+		if !gpu.Outage.Unseen || s.Fence.Closed {
+			continue
+		}
+		// A node that can watch the servers waits longer for them to catch up
+		// than one that has to guess.
+		window := FingerprintWindow
+		if s.Fence.Index != 0 {
+			window *= 4
+		}
+		if !s.reached(gpu.Outage.Began.Add(window)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *step) advanceFence() {
+	fence := &s.Fence
+	switch {
+	case fence.Step != FenceStill:
+		s.do(SetEligibility{Eligible: fence.Step == FenceLifting})
+	case s.fenceNeeded():
+		s.do(ReadNode{After: fence.Index})
+	case fence.Ours:
+		s.do(ReadNode{})
+	default:
+		*fence = Fence{}
+	}
+}

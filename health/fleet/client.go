@@ -1,0 +1,88 @@
+// Package fleet keeps in Consul what nodes need to know of each other.
+//
+// It uses only calls that Consul has offered since 1.7.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
+)
+
+// DefaultPrefix is the KV folder that holds everything.
+const DefaultPrefix = "nomad-cuda"
+
+const requestTimeout = 10 * time.Second
+
+// Config says which Consul to use, and where in it.
+type Config struct {
+	Endpoint endpoint.Config
+	Prefix   string
+}
+
+// Client talks to one Consul agent.
+type Client struct {
+	api    *api.Client
+	config Config
+}
+
+// NewClient makes no request.
+func NewClient(c Config) (*Client, error) {
+	config, e := api.DefaultConfig(), c.Endpoint
+	config.Address = cmp.Or(e.Address, config.Address)
+	tls := &config.TLSConfig
+	tls.CAFile = cmp.Or(e.CAFile, tls.CAFile)
+	tls.CertFile = cmp.Or(e.CertFile, tls.CertFile)
+	tls.KeyFile = cmp.Or(e.KeyFile, tls.KeyFile)
+	tls.Address = cmp.Or(e.ServerName, tls.Address)
+	client, err := api.NewClient(config)
+	if err != nil {
+		return nil, fmt.Errorf("consul: %w", err)
+	}
+	return &Client{client, c}, nil
+}
+
+// key joins segments under the prefix. Escaping keeps a name such as a/../b
+// one segment.
+func (c *Client) key(segments ...string) string {
+	key := c.config.Prefix
+	for _, segment := range segments {
+		key += "/" + strings.ReplaceAll(url.QueryEscape(segment), ".", "%2E")
+	}
+	return key
+}
+
+func (c *Client) do(ctx context.Context, call func(*api.QueryOptions, *api.WriteOptions) error) error {
+	token, err := c.config.Endpoint.Token()
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		err = call((&api.QueryOptions{Token: token}).WithContext(ctx), (&api.WriteOptions{Token: token}).WithContext(ctx))
+	}
+	if err != nil {
+		return fmt.Errorf("consul: %w", err)
+	}
+	return nil
+}
+
+func (c *Client) list(ctx context.Context, folder string) (pairs api.KVPairs, err error) {
+	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
+		pairs, _, err = c.api.KV().List(folder+"/", q)
+		return err
+	})
+	return pairs, err
+}
+
+func (c *Client) put(ctx context.Context, key string, value []byte) error {
+	return c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
+		_, err := c.api.KV().Put(&api.KVPair{Key: key, Value: value}, w)
+		return err
+	})
+}

@@ -1,0 +1,179 @@
+package gpu
+
+import (
+	"encoding/binary"
+	"math"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+// Reading is a device at one moment.
+type Reading struct {
+	Condition health.Polled
+	Stats     Stats
+	// Processes counts those that compute on it.
+	Processes int
+	// HeldMiB is the memory in use, less the driver's own and the displays'.
+	HeldMiB int64
+}
+
+func (l *library) read(device Device) (Reading, error) {
+	r := Reading{
+		Condition: health.Polled{GPU: device.ID},
+		Stats:     Stats{At: time.Now(), Values: map[Metric]int64{}},
+	}
+	card, ret := l.DeviceGetHandleByUUID(device.Card)
+	if ret != nvml.SUCCESS {
+		return r, nvmlError(ret)
+	}
+	handle := card
+	if device.isInstance() {
+		if handle, ret = l.DeviceGetHandleByUUID(device.ID); ret != nvml.SUCCESS {
+			return r, nvmlError(ret)
+		}
+	}
+	if err := l.readMemory(handle, &r); err != nil {
+		return r, err
+	}
+	l.readCondition(card, &r.Condition)
+	if !device.isInstance() {
+		l.readStats(card, r.Stats.Values)
+	}
+	return r, nil
+}
+
+// readMemory is also the test of whether the device answers: its handle can
+// come from NVML's cache.
+func (l *library) readMemory(handle nvml.Device, r *Reading) error {
+	if !l.has("nvmlDeviceGetMemoryInfo") {
+		return nil
+	}
+	memory, ret := handle.GetMemoryInfo()
+	switch ret {
+	case nvml.SUCCESS:
+		r.Stats.Values[MemoryUsedMiB] = int64(memory.Used / mib)
+	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_NO_PERMISSION:
+	default:
+		return nvmlError(ret)
+	}
+	// The first version counts the driver's own reservation as used.
+	if exact, ok := optional(l, "nvmlDeviceGetMemoryInfo_v2", handle.GetMemoryInfo_v2); ok {
+		memory.Used = exact.Used
+	}
+	if l.hasAnyVersion("nvmlDeviceGetGraphicsRunningProcesses") {
+		displays, _ := handle.GetGraphicsRunningProcesses()
+		for _, process := range displays {
+			if process.UsedGpuMemory != math.MaxUint64 {
+				memory.Used -= min(memory.Used, process.UsedGpuMemory)
+			}
+		}
+	}
+	if l.hasAnyVersion("nvmlDeviceGetComputeRunningProcesses") {
+		processes, _ := handle.GetComputeRunningProcesses()
+		r.Processes = len(processes)
+	}
+	r.HeldMiB = int64(memory.Used / mib)
+	return nil
+}
+
+// hasAnyVersion is for functions of which go-nvml picks the newest version.
+func (l *library) hasAnyVersion(name string) bool {
+	return l.has(name+"_v3", name+"_v2", name)
+}
+
+func (l *library) readCondition(card nvml.Device, c *health.Polled) {
+	fault := func(kind health.FaultKind, reason string) {
+		c.Faults = append(c.Faults, health.Fault{Kind: kind, Reason: reason})
+	}
+	warn := func(warning string) { c.Warnings = append(c.Warnings, warning) }
+
+	if l.has("nvmlDeviceGetRemappedRows") {
+		_, _, pending, failed, _ := card.GetRemappedRows()
+		if failed {
+			fault(health.Broken, "a bad memory row could not be remapped")
+		}
+		if pending {
+			warn("a memory row is remapped at the next reset")
+		}
+	}
+	if pages, _ := optional(l, "nvmlDeviceGetRetiredPagesPendingStatus", card.GetRetiredPagesPendingStatus); pages == nvml.FEATURE_ENABLED {
+		warn("a memory page is retired at the next reset")
+	}
+	c.UncorrectedECC, _ = optional(l, "nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) {
+		return card.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
+	})
+
+	switch l.recoveryAction(card) {
+	case nvml.GPU_RECOVERY_ACTION_NONE:
+	case nvml.GPU_RECOVERY_ACTION_GPU_RESET, nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET, nvml.GPU_RECOVERY_ACTION_BUS_RESET:
+		fault(health.Device, "the NVIDIA driver asks for a reset of the GPU")
+	case nvml.GPU_RECOVERY_ACTION_NODE_REBOOT, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:
+		fault(health.Device, "the NVIDIA driver asks for a reboot of the node")
+	default:
+		warn("the NVIDIA driver asks for recovery of the GPU's peer links")
+	}
+
+	reasons, ok := optional(l, "nvmlDeviceGetCurrentClocksEventReasons", card.GetCurrentClocksEventReasons)
+	if !ok {
+		reasons, _ = optional(l, "nvmlDeviceGetCurrentClocksThrottleReasons", card.GetCurrentClocksThrottleReasons)
+	}
+	// Idling and the software power cap are routine.
+	switch {
+	case reasons&(nvml.ClocksThrottleReasonHwThermalSlowdown|nvml.ClocksEventReasonSwThermalSlowdown) != 0:
+		warn("throttled by heat")
+	case reasons&nvml.ClocksThrottleReasonHwPowerBrakeSlowdown != 0:
+		warn("throttled by the power brake")
+	case reasons&nvml.ClocksThrottleReasonHwSlowdown != 0:
+		warn("throttled by the hardware")
+	}
+}
+
+func (l *library) recoveryAction(card nvml.Device) nvml.DeviceGpuRecoveryAction {
+	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
+	if !l.has("nvmlDeviceGetFieldValues") || card.GetFieldValues(fields) != nvml.SUCCESS || fields[0].NvmlReturn != uint32(nvml.SUCCESS) {
+		return nvml.GPU_RECOVERY_ACTION_NONE
+	}
+	return nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(fields[0].Value[:]))
+}
+
+func (l *library) readStats(card nvml.Device, values map[Metric]int64) {
+	if bar1, ok := optional(l, "nvmlDeviceGetBAR1MemoryInfo", card.GetBAR1MemoryInfo); ok {
+		values[BAR1UsedMiB] = int64(bar1.Bar1Used / mib)
+	}
+	if power, ok := optional(l, "nvmlDeviceGetPowerUsage", card.GetPowerUsage); ok {
+		values[PowerW] = int64(power / milliwattsPerWatt)
+	}
+	if use, ok := optional(l, "nvmlDeviceGetUtilizationRates", card.GetUtilizationRates); ok {
+		values[GPUUtilization], values[MemoryUtilization] = int64(use.Gpu), int64(use.Memory)
+	}
+	gauge := func(metric Metric, symbol string, read func() (uint32, nvml.Return)) {
+		if value, ok := optional(l, symbol, read); ok {
+			values[metric] = int64(value)
+		}
+	}
+	gauge(EncoderUtilization, "nvmlDeviceGetEncoderUtilization", withoutPeriod(card.GetEncoderUtilization))
+	gauge(DecoderUtilization, "nvmlDeviceGetDecoderUtilization", withoutPeriod(card.GetDecoderUtilization))
+	gauge(TemperatureC, "nvmlDeviceGetTemperature", func() (uint32, nvml.Return) { return card.GetTemperature(nvml.TEMPERATURE_GPU) })
+
+	for metric, location := range map[Metric]nvml.MemoryLocation{
+		ECCErrorsL1:     nvml.MEMORY_LOCATION_L1_CACHE,
+		ECCErrorsL2:     nvml.MEMORY_LOCATION_L2_CACHE,
+		ECCErrorsMemory: nvml.MEMORY_LOCATION_DEVICE_MEMORY,
+	} {
+		if errors, ok := optional(l, "nvmlDeviceGetMemoryErrorCounter", func() (uint64, nvml.Return) {
+			return card.GetMemoryErrorCounter(nvml.MEMORY_ERROR_TYPE_CORRECTED, nvml.VOLATILE_ECC, location)
+		}); ok {
+			values[metric] = int64(errors)
+		}
+	}
+}
+
+func withoutPeriod(read func() (value, period uint32, ret nvml.Return)) func() (uint32, nvml.Return) {
+	return func() (uint32, nvml.Return) {
+		value, _, ret := read()
+		return value, ret
+	}
+}

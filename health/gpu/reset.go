@@ -1,0 +1,29 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"time"
+)
+
+const resetTimeout = 2 * time.Minute
+
+// Reset resets a card through nvidia-smi, since NVML has no such call. NVML is
+// closed meanwhile, for all cards: any open client blocks a reset.
+func (w *Watcher) Reset(ctx context.Context, id string) error {
+	device, err := w.device(id)
+	if err != nil {
+		return err
+	}
+	if device.isInstance() {
+		return errors.New("it would destroy every MIG instance of the card")
+	}
+	return w.nvml.whileClosed(ctx, func() error {
+		cmd := exec.Command(w.config.NvidiaSMI, "--gpu-reset", "-i", id) //nolint:noctx // runBounded ends it.
+		if output, err := runBounded(ctx, cmd, resetTimeout, func() {}); err != nil {
+			return errors.New(orElse(output, err))
+		}
+		return nil
+	})
+}

@@ -1,0 +1,214 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/xid"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+)
+
+// Config says where a node's NVIDIA software is, and how to watch it.
+type Config struct {
+	NVMLLibrary string
+	CUDALibrary string
+	// KernelLog has records in the format of /dev/kmsg. Empty is none.
+	KernelLog string
+	NvidiaSMI string
+	DevDir    string
+
+	// Ignored lists the UUIDs of GPUs to leave alone.
+	Ignored []string
+	Xids    xid.Table
+
+	PollPeriod time.Duration
+	// Timeout is how long NVML may take before its card counts as hung.
+	Timeout time.Duration
+	// HeldMemoryMiB is how much an idle GPU may have in use; 0 is any amount.
+	HeldMemoryMiB int64
+}
+
+// DefaultConfig suits a machine with NVIDIA's driver in its usual place.
+func DefaultConfig() Config {
+	return Config{
+		NVMLLibrary:   "libnvidia-ml.so.1",
+		CUDALibrary:   "libcuda.so.1",
+		KernelLog:     "/dev/kmsg",
+		NvidiaSMI:     "nvidia-smi",
+		DevDir:        "/dev",
+		PollPeriod:    5 * time.Second,
+		Timeout:       15 * time.Second,
+		HeldMemoryMiB: 1024,
+	}
+}
+
+// surveysApart is the number of poll periods between surveys that go well.
+const surveysApart = 12
+
+// Sink receives what a [Watcher] finds, from many goroutines.
+type Sink interface {
+	Surveyed(Inventory, health.Surveyed)
+	Evidence(health.Event)
+	Measured(id string, stats Stats)
+	// KernelLogRead gives the number of the first record not yet reported.
+	KernelLogRead(next uint64)
+}
+
+// Watcher is a process's only NVML client.
+type Watcher struct {
+	config Config
+	log    hclog.Logger
+	sink   Sink
+	nvml   *client
+
+	mu    sync.Mutex
+	known []Device
+	// probes holds the devices whose last probe process has not ended.
+	probes map[string]bool
+}
+
+// NewWatcher returns a watcher that expects the devices it had last time.
+func NewWatcher(config Config, known []Device, sink Sink, log hclog.Logger) *Watcher {
+	return &Watcher{
+		config: config, log: log, sink: sink, known: known,
+		nvml: newClient(config.NVMLLibrary, config.Timeout), probes: map[string]bool{},
+	}
+}
+
+// Run watches until ctx ends. It reads the kernel log from record nextRecord on.
+func (w *Watcher) Run(ctx context.Context, nextRecord uint64) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	cards := map[string]context.CancelFunc{}
+	readKernelLog := sync.OnceFunc(func() {
+		group.Go(func() {
+			if err := w.followKernelLog(ctx, nextRecord); ctx.Err() == nil {
+				w.log.Warn("cannot read the kernel log; faults from before this start may be missed", "error", err)
+			}
+		})
+	})
+
+	for ctx.Err() == nil {
+		period := w.config.PollPeriod
+		w.survey(ctx, func(inv Inventory, coverage health.Coverage) {
+			if ctx.Err() != nil {
+				return
+			}
+			w.adopt(inv, coverage)
+			w.followCards(ctx, &group, cards, inv.Devices)
+			if len(inv.Devices) > 0 && w.config.KernelLog != "" {
+				readKernelLog()
+			}
+			if coverage == health.Complete {
+				period *= surveysApart
+			}
+		})
+		wait.For(ctx, period)
+	}
+}
+
+// adopt takes a survey as the truth. Unless it is complete, the devices that it
+// missed stay known, so that they can be shown as unhealthy.
+func (w *Watcher) adopt(inv Inventory, coverage health.Coverage) {
+	surveyed := health.Surveyed{Coverage: coverage, Trouble: inv.Trouble}
+	for _, device := range inv.Devices {
+		surveyed.GPUs = append(surveyed.GPUs, device.ID)
+	}
+	if coverage != health.Complete {
+		missed := w.devices(func(d Device) bool { return !slices.Contains(surveyed.GPUs, d.ID) && !w.ignored(d) })
+		inv.Devices = slices.Concat(inv.Devices, missed)
+	}
+	w.mu.Lock()
+	w.known = inv.Devices
+	w.mu.Unlock()
+	w.sink.Surveyed(inv, surveyed)
+}
+
+// followCards starts watching the cards of listed devices, and stops watching
+// those that are gone.
+func (w *Watcher) followCards(ctx context.Context, group *sync.WaitGroup, cards map[string]context.CancelFunc, listed []Device) {
+	for card, stop := range cards {
+		if len(w.devices(func(d Device) bool { return d.Card == card })) == 0 {
+			stop()
+			delete(cards, card)
+		}
+	}
+	for _, device := range listed {
+		if cards[device.Card] == nil {
+			cardCtx, stop := context.WithCancel(ctx)
+			cards[device.Card] = stop
+			group.Go(func() { w.followEvents(cardCtx, device.Card) })
+			group.Go(func() { w.pollCard(cardCtx, device.Card) })
+		}
+	}
+}
+
+func (w *Watcher) pollCard(ctx context.Context, card string) {
+	for ctx.Err() == nil {
+		for _, device := range w.devices(func(d Device) bool { return d.Card == card }) {
+			w.poll(ctx, device)
+		}
+		wait.For(ctx, w.config.PollPeriod)
+	}
+}
+
+// poll reads a device and reports its condition. It fails only if nothing was
+// learnt: a device that does not answer is itself a reading.
+func (w *Watcher) poll(ctx context.Context, device Device) (Reading, error) {
+	reading, err := call(ctx, w.nvml, device.Card, func(l *library) (Reading, error) { return l.read(device) })
+	if _, unavailable := errors.AsType[unavailableError](err); unavailable || ctx.Err() != nil {
+		return Reading{}, errors.Join(err, ctx.Err())
+	}
+	if err != nil {
+		fault := health.Fault{Kind: health.Device, Reason: err.Error()}
+		reading = Reading{
+			Condition: health.Polled{GPU: device.ID, Faults: []health.Fault{fault}, Partial: true},
+			Stats:     Stats{At: time.Now()},
+		}
+	}
+	if reading.Processes > 0 {
+		w.sink.Evidence(health.GPUBusy{GPU: device.ID, At: reading.Stats.At})
+	}
+	w.sink.Evidence(reading.Condition)
+	w.sink.Measured(device.ID, reading.Stats)
+	return reading, nil
+}
+
+// Read polls a device now, and returns the reading too.
+func (w *Watcher) Read(ctx context.Context, id string) (Reading, error) {
+	device, err := w.device(id)
+	if err != nil {
+		return Reading{}, err
+	}
+	return w.poll(ctx, device)
+}
+
+// HeldMemory describes the memory in use on a device that should have none. It
+// is empty if there is too little to matter.
+func (w *Watcher) HeldMemory(r Reading) string {
+	if w.config.HeldMemoryMiB == 0 || r.HeldMiB <= w.config.HeldMemoryMiB {
+		return ""
+	}
+	return fmt.Sprintf("%d MiB of GPU memory is held by no live task", r.HeldMiB)
+}
+
+func (w *Watcher) device(id string) (Device, error) {
+	found := w.devices(func(d Device) bool { return d.ID == id })
+	if len(found) == 0 {
+		return Device{}, fmt.Errorf("the NVIDIA driver does not list %s", id)
+	}
+	return found[0], nil
+}
+
+func (w *Watcher) devices(match func(Device) bool) []Device {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(w.known), func(d Device) bool { return !match(d) })
+}

@@ -1,0 +1,62 @@
+package monitor
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+// troubleLog says when something starts to fail and when it works again,
+// however often it is tried between.
+type troubleLog struct {
+	log  hclog.Logger
+	last sync.Map
+}
+
+// changed reports whether a subject's state differs from the one given last.
+func (t *troubleLog) changed(subject, state string) bool {
+	last, known := t.last.Swap(subject, state)
+	return known && last != state || !known && state != ""
+}
+
+// note reports whether err is an error.
+func (t *troubleLog) note(work string, err error) bool {
+	switch {
+	case err != nil && t.changed(work, "failing"):
+		t.log.Warn("carrying on without work that failed", "work", work, "error", err)
+	case err == nil && t.changed(work, ""):
+		t.log.Info("work that had failed succeeds again", "work", work)
+	}
+	return err != nil
+}
+
+// logChanges tells the agent's log what one step of the rules changed.
+func logChanges(log hclog.Logger, before, after health.State) {
+	for id, gpu := range after.GPUs {
+		news := gpu.History
+		if old, ok := before.GPUs[id]; ok && len(old.History) > 0 {
+			news = news[slices.Index(news, old.History[len(old.History)-1])+1:]
+		}
+		for _, entry := range news {
+			level := hclog.Warn
+			if entry.From != entry.To && gpu.InService() {
+				level = hclog.Info
+			}
+			log.Log(level, "GPU "+string(entry.To), "gpu", id, "evidence", entry.Evidence)
+		}
+	}
+	for id, move := range after.Moves {
+		if old, ok := before.Moves[id]; move.Verdict != "" && (!ok || old.Verdict == "") {
+			log.Info("ending an allocation on this node", "alloc_id", move.Alloc, "verdict", move.Verdict)
+		}
+	}
+	switch {
+	case after.Fence.Ours && after.Fence.Closed && !before.Fence.Closed:
+		log.Info("node fenced until the servers see its GPUs' health")
+	case before.Fence.Ours && !after.Fence.Ours:
+		log.Info("the node's eligibility is no longer held by the driver")
+	}
+}

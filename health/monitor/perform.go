@@ -1,0 +1,44 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+// perform carries out an action. With an error, the action is tried again after
+// a delay if the rules still want it; there may be an answer all the same.
+func (m *Monitor) perform(ctx context.Context, action health.Action) (health.Event, error) {
+	switch a := action.(type) {
+	case health.Probe:
+		result, detail := m.probe(ctx, a.GPU)
+		return health.Probed{GPU: a.GPU, Generation: a.Generation, Result: result, Detail: detail}, nil
+	case health.Reset:
+		return m.reset(ctx, a), nil
+	case health.Inspect:
+		return m.inspect(ctx, a), nil
+	case health.Evict:
+		return m.evict(ctx, a)
+	case health.ReadNode:
+		return m.readNode(ctx, a)
+	case health.SetEligibility:
+		return m.setEligibility(ctx, a)
+	case health.LookUpJob:
+		return m.lookUpJob(ctx, a.Attempt)
+	case health.RestartTask:
+		return m.restartTask(ctx, a.Attempt)
+	case health.Reschedule:
+		return m.reschedule(ctx, a)
+	case health.FollowJob:
+		return m.followJob(ctx, a.Attempt)
+	case health.PublishFault:
+		if err := m.consul.PublishFault(ctx, a.Fault); err != nil {
+			return nil, err
+		}
+		return health.FaultPublished{Task: a.Fault.Task, Finding: a.Fault.Finding}, nil
+	default:
+		return nil, fmt.Errorf("%w: %T", errors.ErrUnsupported, action)
+	}
+}

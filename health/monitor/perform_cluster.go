@@ -1,0 +1,135 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+	"github.com/nomad-cuda/nomad-cuda/jobs"
+)
+
+// recordPatience is how long a move waits for Consul. Nomad's history does without.
+const recordPatience = 500 * time.Millisecond
+
+// nodeID asks the agent only until the first task has brought the id.
+func (m *Monitor) nodeID(ctx context.Context) (string, error) {
+	if id := m.View().NodeID; id != "" {
+		return id, nil
+	}
+	id, err := m.nomad.AgentNode(ctx)
+	if err != nil {
+		return "", err
+	}
+	// The address may be another client's, and that one must never be fenced.
+	node, err := m.nomad.ReadNode(ctx, id, 0)
+	if err != nil {
+		return "", err
+	}
+	for _, device := range m.View().Inventory.Devices {
+		if _, ours := node.GPUs[device.ID]; ours {
+			m.SetNodeID(id)
+			return id, nil
+		}
+	}
+	return "", errors.New("the agent at nomad.address does not show this node's GPUs")
+}
+
+// forbidden reports whether err is a lack of access, and says once what follows.
+func (m *Monitor) forbidden(err error, capability, consequence string) bool {
+	if !errors.Is(err, jobs.ErrForbidden) {
+		return false
+	}
+	if m.trouble.changed("lacks "+capability, consequence) {
+		m.log.Warn("the Nomad token lacks "+capability, "consequence", consequence)
+	}
+	return true
+}
+
+func (m *Monitor) readNode(ctx context.Context, a health.ReadNode) (health.Event, error) {
+	id, err := m.nodeID(ctx)
+	if err != nil {
+		return health.NodeUnreadable{}, err
+	}
+	node, err := m.nomad.ReadNode(ctx, id, a.After)
+	if err != nil {
+		return health.NodeUnreadable{}, err
+	}
+	return node, nil
+}
+
+func (m *Monitor) setEligibility(ctx context.Context, a health.SetEligibility) (health.Event, error) {
+	err := m.nomad.SetEligibility(ctx, m.View().NodeID, a.Eligible)
+	if m.forbidden(err, "node:write", "a faulted task is held until the servers see its GPU unhealthy") && !a.Eligible {
+		return health.EligibilitySet{Forbidden: true}, nil
+	}
+	return health.EligibilitySet{Done: err == nil}, err
+}
+
+func (m *Monitor) lookUpJob(ctx context.Context, attempt health.Attempt) (health.Event, error) {
+	facts, err := m.nomad.LookUp(ctx, attempt)
+	if err != nil && !m.forbidden(err, "read-job", "Nomad's own restart and reschedule move faulted tasks, and no job is blamed") {
+		return nil, err
+	}
+	if facts.Job.ID != "" {
+		ctx, cancel := context.WithTimeout(ctx, recordPatience)
+		defer cancel()
+		records, err := m.consul.Faults(ctx, facts.Job)
+		m.trouble.note("reading job records", err)
+		// These come last, to take the place of what the history only implies.
+		facts.Faults = append(facts.Faults, records...)
+	}
+	return health.JobLookedUp{Task: attempt.ID, Facts: facts}, nil
+}
+
+func (m *Monitor) restartTask(ctx context.Context, attempt health.Attempt) (health.Event, error) {
+	err := m.nomad.Restart(ctx, attempt)
+	if m.forbidden(err, "alloc-lifecycle", "a move first waits out the task's restart delay") {
+		err = nil
+	}
+	return health.RestartTried{Task: attempt.ID}, err
+}
+
+func (m *Monitor) reschedule(ctx context.Context, a health.Reschedule) (health.Event, error) {
+	err := m.nomad.AwaitEnd(ctx, a.Attempt)
+	if errors.Is(err, jobs.ErrForbidden) {
+		return health.Rescheduled{Task: a.Attempt.ID, Unwatched: true}, nil
+	}
+	if err == nil && a.Force {
+		err = m.nomad.ForceReschedule(ctx, a.Attempt)
+	}
+	if err != nil && !m.forbidden(err, "submit-job", "Nomad's own reschedule does each move, with its delay and within its attempts") {
+		return nil, err
+	}
+	return health.Rescheduled{Task: a.Attempt.ID}, nil
+}
+
+func (m *Monitor) followJob(ctx context.Context, attempt health.Attempt) (health.Event, error) {
+	gpus, err := m.nomad.Follow(ctx, attempt)
+	if err != nil && !errors.Is(err, jobs.ErrForbidden) {
+		return nil, err
+	}
+	return health.JobFollowed{Task: attempt.ID, SucceededOn: gpus}, nil
+}
+
+func (m *Monitor) evict(ctx context.Context, a health.Evict) (health.Event, error) {
+	id, err := m.nodeID(ctx)
+	var reports []string
+	if err == nil {
+		reports, err = m.nomad.Evict(ctx, id, a.GPU, a.PlacedBefore)
+	}
+	if err != nil && !errors.Is(err, jobs.ErrForbidden) {
+		return nil, err
+	}
+	return health.Evicted{GPU: a.GPU, Reports: reports}, nil
+}
+
+// sweep takes this node's turns at deleting expired records.
+func (m *Monitor) sweep(ctx context.Context) {
+	for wait.For(ctx, fleet.SweepPeriod/2+rand.N(fleet.SweepPeriod)) {
+		m.trouble.note("deleting expired job records", m.consul.Sweep(ctx, time.Now()))
+	}
+}

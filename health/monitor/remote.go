@@ -1,0 +1,125 @@
+package monitor
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/unixsock"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+)
+
+// Redialling starts quickly, because the two plugins start together.
+const (
+	firstRedial = 20 * time.Millisecond
+	lastRedial  = time.Second
+)
+
+// Remote reaches a node's monitor from another process on that node.
+type Remote struct {
+	dir  string
+	http *http.Client
+}
+
+// NewRemote makes no connection.
+func NewRemote(stateDir string) *Remote {
+	return &Remote{stateDir, &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return unixsock.Dial(ctx, filepath.Join(stateDir, socketFile))
+		},
+	}}}
+}
+
+// Stored returns the last view that reached the disk.
+func (r *Remote) Stored() (View, error) {
+	node, err := nodeFormat.Read(filepath.Join(r.dir, stateFile))
+	return View{Node: node}, err
+}
+
+// View asks the monitor for its current view.
+func (r *Remote) View(ctx context.Context) (view View, err error) {
+	err = r.watch(ctx, func(v View) bool { view = v; return false })
+	return view, err
+}
+
+// Mirror calls show with each view until ctx ends. While the monitor is away it
+// keeps trying, and tells away why; the last view stands meanwhile.
+func (r *Remote) Mirror(ctx context.Context, show func(View), away func(error)) {
+	for delay := firstRedial; ; delay = min(2*delay, lastRedial) {
+		err := r.watch(ctx, func(v View) bool { delay = firstRedial; show(v); return true })
+		if !wait.For(ctx, delay) {
+			return
+		}
+		away(err)
+	}
+}
+
+func (r *Remote) watch(ctx context.Context, more func(View) bool) error {
+	body, err := r.request(ctx, http.MethodGet, "/v1/views", nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	for lines := bufio.NewReader(body); ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			return fmt.Errorf("the cuda driver went away: %w", err)
+		}
+		view, err := viewFormat.Decode(line)
+		if err != nil || !more(view) {
+			return err
+		}
+	}
+}
+
+// Drain returns once the order is in force.
+func (r *Remote) Drain(ctx context.Context, order health.Drain) error {
+	return r.post(ctx, "/v1/drain", order)
+}
+
+// Resume returns once the order is in force.
+func (r *Remote) Resume(ctx context.Context, order health.Resume) error {
+	return r.post(ctx, "/v1/resume", order)
+}
+
+func (r *Remote) post(ctx context.Context, path string, order any) error {
+	payload, err := json.Marshal(order)
+	if err != nil {
+		return err
+	}
+	body, err := r.request(ctx, http.MethodPost, path, payload)
+	if err != nil {
+		return err
+	}
+	return body.Close()
+}
+
+func (r *Remote) request(ctx context.Context, method, path string, payload []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://monitor"+path, bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	response, err := r.http.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("cannot reach the cuda driver: %w", failed.Err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		return nil, fmt.Errorf("the cuda driver answered %s", response.Status)
+	}
+	return response.Body, nil
+}

@@ -1,0 +1,90 @@
+package monitor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/proc"
+	"github.com/nomad-cuda/nomad-cuda/internal/record"
+)
+
+// Files in the state directory.
+const (
+	stateFile  = "node.json"
+	lockFile   = "lock"
+	socketFile = "monitor.sock"
+)
+
+const (
+	// lockPatience covers a predecessor that is on its way out.
+	lockPatience = 3 * time.Second
+	lockRetry    = 20 * time.Millisecond
+	saveRetry    = time.Second
+)
+
+// store is the state directory, held for one writer.
+type store struct {
+	path  string
+	lock  *flock.Flock
+	saved []byte
+}
+
+func openStore(ctx context.Context, dir string) (*store, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("state_dir: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	lock := flock.New(filepath.Join(dir, lockFile))
+	switch _, err := lock.TryLockContext(ctx, lockRetry); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("state_dir %s is in use by another cuda driver", dir)
+	case err != nil:
+		return nil, fmt.Errorf("state_dir: %w", err)
+	}
+	return &store{path: filepath.Join(dir, stateFile), lock: lock}, nil
+}
+
+func (s *store) close() { s.lock.Close() }
+
+// load refuses a newer format, and leaves it intact. A corrupt file is set
+// aside, and the GPUs have to prove themselves.
+func (s *store) load(log hclog.Logger) (Node, error) {
+	node, err := nodeFormat.Read(s.path)
+	switch {
+	case errors.Is(err, record.ErrCorrupt):
+		aside := s.path + ".corrupt"
+		log.Error("every GPU is quarantined until it passes its probes", "error", err, "kept_as", aside)
+		// A link, so that a crash before the next save still finds the file.
+		_ = os.Remove(aside)
+		_ = os.Link(s.path, aside)
+		node.Health.Amnesia = true
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return Node{}, err
+	}
+	if boot := proc.BootID(); boot != node.KernelLog.Boot {
+		node.KernelLog = KernelLogCursor{Boot: boot}
+	}
+	return node, nil
+}
+
+func (s *store) save(node Node) error {
+	document, err := nodeFormat.Encode(node)
+	if err != nil || bytes.Equal(document, s.saved) {
+		return err
+	}
+	if err := record.WriteFile(s.path, document); err != nil {
+		return err
+	}
+	s.saved = document
+	return nil
+}

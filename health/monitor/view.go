@@ -1,0 +1,61 @@
+package monitor
+
+import (
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/gpu"
+	"github.com/nomad-cuda/nomad-cuda/internal/record"
+)
+
+// Node is what a node stores.
+type Node struct {
+	// NodeID is empty until a task or the agent has told it.
+	NodeID    string          `json:"node_id,omitempty"`
+	Inventory gpu.Inventory   `json:"inventory"`
+	Health    health.State    `json:"health"`
+	KernelLog KernelLogCursor `json:"kernel_log"`
+}
+
+// KernelLogCursor keeps a restart from judging the same fault again.
+type KernelLogCursor struct {
+	Boot       string `json:"boot"`
+	NextRecord uint64 `json:"next_record"`
+}
+
+// View is a node at one moment. It is never changed once it has been shared.
+type View struct {
+	Node
+	Stats map[string]gpu.Stats `json:"stats,omitempty"`
+}
+
+var (
+	nodeFormat = record.Format[Node]{Version: 1}
+	viewFormat = record.Format[View]{Version: 1}
+)
+
+// GPU is a device with its record.
+type GPU struct {
+	gpu.Device
+	Health *health.GPU
+}
+
+// GPUs lists the devices that the node offers, healthy or not.
+func (n Node) GPUs() []GPU {
+	var gpus []GPU
+	for _, device := range n.Inventory.Devices {
+		if record, ok := n.Health.GPUs[device.ID]; ok && !record.Absent {
+			gpus = append(gpus, GPU{device, record})
+		}
+	}
+	return gpus
+}
+
+// InService counts those of gpus that may be given work.
+func InService(gpus []GPU) int {
+	n := 0
+	for _, gpu := range gpus {
+		if gpu.Health.InService() {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,47 @@
+package health
+
+import "time"
+
+// Policy is the operator's say in the rules.
+type Policy struct {
+	// Cooldown is the least time in quarantine. It doubles with each strike.
+	Cooldown time.Duration
+	// Probes is how many must pass in a row, spread over the cool-down.
+	Probes int
+	// Probation is how long a GPU that returned is probed often.
+	Probation time.Duration
+	// Strikes within a day retire a GPU.
+	Strikes int
+	// AllowReset lets a GPU that fails its probes be reset.
+	AllowReset bool
+	// ProbePeriod is how often an idle, healthy GPU is probed; 0 is never.
+	ProbePeriod time.Duration
+	// ProbeTimeout is how long a probe may take before it counts as failed.
+	ProbeTimeout time.Duration
+}
+
+// DefaultPolicy returns the policy of an unconfigured node.
+func DefaultPolicy() Policy {
+	return Policy{
+		Cooldown:     15 * time.Second,
+		Probes:       3,
+		Probation:    5 * time.Minute,
+		Strikes:      3,
+		ProbePeriod:  time.Hour,
+		ProbeTimeout: 30 * time.Second,
+	}
+}
+
+// Memory is how long strikes, moves and a job's faults are held against
+// a GPU or a job.
+const Memory = 24 * time.Hour
+
+// FingerprintWindow bounds the time that Nomad takes to carry a changed
+// fingerprint to its servers, which is 5 to 10 s.
+const FingerprintWindow = 15 * time.Second
+
+// The default and the upper limit of [Attempt.MaxMoves].
+const (
+	DefaultMaxMoves = 5
+	MostMoves       = 100
+)

@@ -1,0 +1,187 @@
+package health
+
+import (
+	"fmt"
+	"time"
+)
+
+// Cause is a task's own account of its failure.
+type Cause string
+
+// The causes that change a verdict.
+const (
+	// Invalid input fails wherever and however often it is tried.
+	Invalid Cause = "invalid"
+	// OutOfGPUMemory is the job's own problem, unless something else holds it.
+	OutOfGPUMemory Cause = "gpu-memory"
+)
+
+// CUDAUse is what is known of a task's contexts when it ended.
+type CUDAUse string
+
+// The zero CUDAUse means that no context was noticed.
+const (
+	// MayHoldContext means that one was open, or cannot be ruled out.
+	MayHoldContext CUDAUse = "may-hold"
+	// ReleasedContext means that it had used one, and let go before its stop.
+	ReleasedContext CUDAUse = "released"
+)
+
+// Exit is how a task ended, once all its processes are gone.
+type Exit struct {
+	Code   int `json:"code"`
+	Signal int `json:"signal,omitempty"`
+	// Interrupted is set if it was told to stop before it ended.
+	Interrupted bool    `json:"interrupted,omitempty"`
+	CUDA        CUDAUse `json:"cuda,omitempty"`
+	// KilledStragglers is set if processes that outlived the main one had to be
+	// killed with a context open.
+	KilledStragglers bool  `json:"killed_stragglers,omitempty"`
+	Cause            Cause `json:"cause,omitempty"`
+	// Detail goes with Cause.
+	Detail string `json:"detail,omitempty"`
+}
+
+// A shell reports a child's fatal signal n as the exit code 128+n.
+const (
+	shellSignalBase = 128
+	lastSignal      = 64
+)
+
+func (e Exit) succeeded() bool { return e.Code == 0 && e.Signal == 0 }
+
+// fatalSignal returns the signal that ended the program, or 0.
+func (e Exit) fatalSignal() int {
+	if n := e.Code - shellSignalBase; e.Signal == 0 && n > 0 && n <= lastSignal {
+		return n
+	}
+	return e.Signal
+}
+
+const (
+	// evidenceLag is how long after a failure its Xid may still be on the way.
+	evidenceLag = 100 * time.Millisecond
+	// inspectionLimit keeps a slow GPU from holding up the verdict.
+	inspectionLimit = 3 * time.Second
+)
+
+// TaskExited is the end of a task's last process.
+type TaskExited struct {
+	Task string
+	Exit Exit
+}
+
+func (e TaskExited) apply(s *step) {
+	task, ok := s.Tasks[e.Task]
+	if !ok || task.Phase != Running {
+		return
+	}
+	task.Exit, task.Exited, task.Halt = e.Exit, s.now, false
+
+	signal := e.Exit.fatalSignal()
+	mayHold := e.Exit.CUDA == MayHoldContext || task.SeenOnGPU && e.Exit.CUDA != ReleasedContext
+	switch {
+	case len(task.GPUs) == 0:
+	case signal != 0 && mayHold:
+		fault := Fault{Killed, fmt.Sprintf("a process was killed (%s) while it may have held a CUDA context", signalName(signal))}
+		s.takeOutRest(task, fault)
+		s.afflict(task, fault, s.now)
+	case e.Exit.KilledStragglers:
+		fault := Fault{Killed, "processes that outlived their task were killed while they held a CUDA context"}
+		if s.takeOutRest(task, fault) {
+			s.notify(task, nil, "Took %s out of service: %s", nameGPUs(task.GPUs), fault.Reason)
+		}
+	}
+
+	unexplained := !e.Exit.succeeded() && !task.Cancelled && task.Fault.Kind == "" && e.Exit.Cause != Invalid
+	if unexplained && len(task.GPUs) > 0 {
+		task.Phase = Inspecting
+		return
+	}
+	s.judge(task)
+}
+
+// takeOutRest takes out those of a task's GPUs that no fault already has. It
+// reports whether there were any.
+func (s *step) takeOutRest(task *Task, fault Fault) (took bool) {
+	for gpu := range s.known(task.GPUs) {
+		if gpu.Status != Quarantined {
+			s.takeOut(gpu, fault)
+			took = true
+		}
+	}
+	return took
+}
+
+// Inspected answers [Inspect], after a [Polled] for each GPU.
+type Inspected struct {
+	Task string
+	// HeldMemory describes, by GPU, memory that is in use with the task gone.
+	HeldMemory map[string]string
+}
+
+func (e Inspected) apply(s *step) {
+	task, ok := s.Tasks[e.Task]
+	if !ok || task.Phase != Inspecting {
+		return
+	}
+	task.Inspected = true
+	for gpu := range s.known(task.GPUs) {
+		if detail, held := e.HeldMemory[gpu.ID]; held && task.Exit.Cause == OutOfGPUMemory {
+			fault := Fault{HeldMemory, "CUDA ran out of memory, and " + detail}
+			s.takeOut(gpu, fault)
+			s.afflict(task, fault, s.now)
+		}
+	}
+}
+
+func (s *step) inspect(task *Task) {
+	switch {
+	case task.Fault.Kind != "",
+		task.Inspected && s.reached(task.Exited.Add(evidenceLag)),
+		s.reached(task.Exited.Add(inspectionLimit)):
+		s.judge(task)
+	case !task.Inspected:
+		s.do(Inspect{task.ID, task.GPUs})
+	}
+}
+
+// judge decides what becomes of the job. The GPUs have been dealt with.
+func (s *step) judge(task *Task) {
+	task.Phase = Held
+	switch fault := task.Fault; {
+	case task.Cancelled:
+	case fault.Kind != "":
+		finished := task.Exit.succeeded() && !task.Exit.Interrupted
+		s.beginMove(task, Move{
+			Cause:            fault.Reason,
+			Counted:          true,
+			OnlyIfGPUAtFault: finished && fault.Kind.mayBeTheJob(),
+		})
+		if fault.Kind.mayBeTheJob() {
+			s.openIncident(task)
+		}
+	case task.Exit.Cause == Invalid:
+		s.beginMove(task, Move{Cause: task.Exit.Detail, Hopeless: true})
+	case task.Exit.succeeded():
+		for gpu := range s.known(task.GPUs) {
+			if gpu.InService() && task.Exit.CUDA != "" {
+				s.provedItself(gpu)
+			}
+		}
+	case task.Exit.Cause == OutOfGPUMemory && len(task.GPUs) > 0:
+		s.notify(task, nil, "CUDA ran out of memory. The GPU is sound: the task needs more than it has")
+	}
+}
+
+// signalName names the signals that commonly end a CUDA program on Linux.
+func signalName(n int) string {
+	names := map[int]string{
+		1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS",
+		8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM",
+	}
+	if name, ok := names[n]; ok {
+		return name
+	}
+	return fmt.Sprintf("signal %d", n)
+}

@@ -1,0 +1,87 @@
+package jobs
+
+import (
+	"context"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// allocation adds a field that Nomad sends and its API module leaves out.
+type allocation struct {
+	api.Allocation
+	DesiredTransition struct{ ForceReschedule bool }
+}
+
+func (c *Client) allocation(ctx context.Context, namespace, id string) (*allocation, error) {
+	return c.awaitAllocation(ctx, namespace, id, func(*allocation) bool { return true })
+}
+
+func (c *Client) awaitAllocation(ctx context.Context, namespace, id string, done func(*allocation) bool) (*allocation, error) {
+	for index := uint64(0); ; {
+		var alloc allocation
+		var err error
+		if index, err = c.get(ctx, request{namespace, index, longWait}, "/v1/allocation/"+id, &alloc); err != nil {
+			return nil, err
+		}
+		if done(&alloc) {
+			return &alloc, nil
+		}
+	}
+}
+
+func (a *allocation) unwanted() bool { return a.DesiredStatus != api.AllocDesiredStatusRun }
+
+func (a *allocation) ended() bool { return a.ClientTerminalStatus() }
+
+func (a *allocation) failed() bool { return a.ClientStatus == api.AllocClientStatusFailed }
+
+func (a *allocation) group() *api.TaskGroup {
+	if a.Job != nil {
+		if group := a.Job.LookupTaskGroup(a.TaskGroup); group != nil {
+			return group
+		}
+	}
+	return &api.TaskGroup{}
+}
+
+func (a *allocation) task(name string) *api.Task {
+	for _, task := range a.group().Tasks {
+		if task.Name == name {
+			return task
+		}
+	}
+	return &api.Task{}
+}
+
+func (a *allocation) restarts(task string) bool {
+	policy := a.task(task).RestartPolicy
+	if policy == nil {
+		policy = a.group().RestartPolicy
+	}
+	return policy != nil && value(policy.Attempts) > 0
+}
+
+func (a *allocation) reschedules() bool {
+	policy := a.group().ReschedulePolicy
+	return policy != nil && (value(policy.Unlimited) || value(policy.Attempts) > 0)
+}
+
+// devices lists the ids of the devices that a task was given.
+func (a *allocation) devices(task string) []string {
+	var ids []string
+	if a.AllocatedResources != nil && a.AllocatedResources.Tasks[task] != nil {
+		for _, device := range a.AllocatedResources.Tasks[task].Devices {
+			ids = append(ids, device.DeviceIDs...)
+		}
+	}
+	return ids
+}
+
+func (a *allocation) shortID() string { return a.ID[:min(len(a.ID), 8)] }
+
+func value[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
+}

@@ -1,0 +1,103 @@
+// Package jobs acts on nodes and allocations through Nomad's API.
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
+)
+
+// Errors that asking again does not cure.
+var (
+	ErrForbidden = errors.New("not permitted by Nomad's ACLs")
+	ErrNotFound  = errors.New("not known to Nomad")
+)
+
+const (
+	// requestTimeout is on top of the wait of a blocking query.
+	requestTimeout = 10 * time.Second
+	longWait       = 5 * time.Minute
+)
+
+// Client talks to one Nomad agent.
+type Client struct {
+	api      *api.Client
+	endpoint endpoint.Config
+}
+
+// NewClient makes no request.
+func NewClient(e endpoint.Config) (*Client, error) {
+	config := api.DefaultConfig()
+	config.Address = cmp.Or(e.Address, config.Address)
+	tls := config.TLSConfig
+	tls.CACert = cmp.Or(e.CAFile, tls.CACert)
+	tls.ClientCert = cmp.Or(e.CertFile, tls.ClientCert)
+	tls.ClientKey = cmp.Or(e.KeyFile, tls.ClientKey)
+	tls.TLSServerName = cmp.Or(e.ServerName, tls.TLSServerName)
+	client, err := api.NewClient(config)
+	if err != nil {
+		return nil, fmt.Errorf("nomad: %w", err)
+	}
+	return &Client{client, e}, nil
+}
+
+// request is one call's scope. With after set, a read blocks for up to wait.
+type request struct {
+	namespace string
+	after     uint64
+	wait      time.Duration
+}
+
+func (c *Client) do(ctx context.Context, r request, call func(*api.QueryOptions) error) error {
+	token, err := c.endpoint.Token()
+	if err != nil {
+		return fmt.Errorf("nomad: %w", err)
+	}
+	if r.after == 0 {
+		r.wait = 0
+	}
+	// Nomad adds up to a sixteenth to the wait.
+	ctx, cancel := context.WithTimeout(ctx, r.wait+r.wait/16+requestTimeout)
+	defer cancel()
+	options := &api.QueryOptions{Namespace: r.namespace, AuthToken: token, WaitIndex: r.after, WaitTime: r.wait}
+	return classify(call(options.WithContext(ctx)))
+}
+
+// get decodes a resource into out, and returns its index.
+func (c *Client) get(ctx context.Context, r request, path string, out any) (index uint64, err error) {
+	err = c.do(ctx, r, func(q *api.QueryOptions) error {
+		meta, err := c.api.Raw().Query(path, out, q)
+		if err == nil {
+			index = meta.LastIndex
+		}
+		return err
+	})
+	return index, err
+}
+
+func asWrite(q *api.QueryOptions) *api.WriteOptions {
+	return (&api.WriteOptions{Namespace: q.Namespace, AuthToken: q.AuthToken}).WithContext(q.Context())
+}
+
+func classify(err error) error {
+	response, ok := errors.AsType[api.UnexpectedResponseError](err)
+	switch {
+	case !ok:
+		return err
+	// A refusal that crossed from a server to the client can arrive as a 500.
+	case response.StatusCode() == http.StatusForbidden, strings.Contains(response.Body(), "Permission denied"):
+		return fmt.Errorf("%w: %w", ErrForbidden, err)
+	case response.StatusCode() == http.StatusNotFound:
+		return fmt.Errorf("%w: %w", ErrNotFound, err)
+	default:
+		return err
+	}
+}

@@ -1,0 +1,94 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+// DriverName is the name by which jobs ask for this driver.
+const DriverName = "cuda"
+
+// holders lists the live allocations in which another driver's task has the GPU.
+func (c *Client) holders(ctx context.Context, nodeID, gpu string) ([]*allocation, error) {
+	var allocs []*allocation
+	if _, err := c.get(ctx, request{}, "/v1/node/"+nodeID+"/allocations", &allocs); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(allocs, func(a *allocation) bool {
+		return a.ended() || !slices.ContainsFunc(a.group().Tasks, func(task *api.Task) bool {
+			return task.Driver != DriverName && slices.Contains(a.devices(task.Name), gpu)
+		})
+	}), nil
+}
+
+// OtherHolder names an allocation of another driver that has the GPU, if any.
+func (c *Client) OtherHolder(ctx context.Context, nodeID, gpu string) (string, error) {
+	allocs, err := c.holders(ctx, nodeID, gpu)
+	if err != nil || len(allocs) == 0 {
+		return "", err
+	}
+	return "allocation " + allocs[0].shortID(), nil
+}
+
+// Evict moves other drivers' allocations off a GPU, where that cannot lose their
+// job, and reports on each.
+func (c *Client) Evict(ctx context.Context, nodeID, gpu string, placedBefore time.Time) ([]string, error) {
+	allocs, err := c.holders(ctx, nodeID, gpu)
+	if err != nil {
+		return nil, err
+	}
+	var reports []string
+	for _, alloc := range allocs {
+		if alloc.unwanted() || time.Unix(0, alloc.CreateTime).After(placedBefore) {
+			continue
+		}
+		obstacle, err := c.obstacleToStop(ctx, alloc)
+		if err == nil && obstacle == "" {
+			err = c.do(ctx, request{namespace: alloc.Namespace}, func(q *api.QueryOptions) error {
+				_, err := c.api.Allocations().Stop(&alloc.Allocation, q)
+				return err
+			})
+		}
+		switch {
+		case errors.Is(err, ErrForbidden):
+			obstacle = "the token lacks alloc-lifecycle"
+		case err != nil:
+			return nil, err
+		}
+		if obstacle == "" {
+			reports = append(reports, fmt.Sprintf("moved allocation %s of another driver", alloc.shortID()))
+		} else {
+			reports = append(reports, fmt.Sprintf("left allocation %s of another driver in place: %s", alloc.shortID(), obstacle))
+		}
+	}
+	return reports, nil
+}
+
+// obstacleToStop says why the allocation stop API is no safe move. Only the
+// service scheduler is sure to replace what it stops.
+func (c *Client) obstacleToStop(ctx context.Context, alloc *allocation) (string, error) {
+	if kind := value(alloc.Job.Type); kind != api.JobTypeService {
+		return fmt.Sprintf("stopping it could lose the %s job", kind), nil
+	}
+	if !alloc.reschedules() {
+		return "its job has rescheduling turned off", nil
+	}
+	replaced := 0
+	for _, err := range c.predecessors(ctx, alloc) {
+		if err != nil {
+			return "", err
+		}
+		replaced++
+	}
+	if replaced >= health.DefaultMaxMoves {
+		return fmt.Sprintf("it has been replaced %d times within a day", replaced), nil
+	}
+	return "", nil
+}
