@@ -14,6 +14,8 @@ type Context struct {
 }
 
 // NewContext creates a context on the device.
+//
+//nolint:gocritic // dupSubExpr misreads the pointer check that cgo generates
 func (d Device) NewContext() (*Context, error) {
 	var handle C.CUcontext
 	if err := check("cuCtxCreate", C.context_create(d.calls, d.handle, &handle)); err != nil {

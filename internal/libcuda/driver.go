@@ -74,6 +74,8 @@ func (d *Driver) Devices() ([]Device, error) {
 }
 
 // Device returns the visible device with the given index.
+//
+//nolint:gocritic // dupSubExpr misreads the pointer check that cgo generates
 func (d *Driver) Device(index int) (Device, error) {
 	var (
 		handle C.CUdevice

@@ -17,6 +17,8 @@ type Module struct {
 }
 
 // LoadModule compiles and loads PTX.
+//
+//nolint:gocritic // dupSubExpr misreads the pointer check that cgo generates
 func (c *Context) LoadModule(ptx string) (*Module, error) {
 	text := C.CString(ptx)
 	defer C.free(unsafe.Pointer(text))
@@ -37,6 +39,8 @@ type Kernel struct {
 }
 
 // Kernel finds an entry point by name.
+//
+//nolint:gocritic // dupSubExpr misreads the pointer check that cgo generates
 func (m *Module) Kernel(name string) (*Kernel, error) {
 	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
@@ -63,6 +67,8 @@ type Stream struct {
 }
 
 // NewStream creates a stream.
+//
+//nolint:gocritic // dupSubExpr misreads the pointer check that cgo generates
 func (c *Context) NewStream() (*Stream, error) {
 	var handle C.CUstream
 	if err := c.do("cuStreamCreate", func() C.CUresult { return C.stream_create(c.calls, c.handle, &handle) }); err != nil {

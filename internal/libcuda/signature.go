@@ -26,9 +26,9 @@ type param struct {
 type paramKind string
 
 const (
-	integerParam paramKind = "integer or pointer"
-	floatParam   paramKind = "float"
-	structParam  paramKind = "struct"
+	integerParam paramKind = "an integer or Ptr"
+	floatParam   paramKind = "a float"
+	structParam  paramKind = "a struct"
 )
 
 // paramPattern matches ".param .u64 name" and ".param .align 8 .b8 name[24]".
@@ -64,7 +64,7 @@ func (s signature) pack(args []any) ([]uint64, error) {
 	for i, arg := range args {
 		v, want := reflect.ValueOf(arg), s.params[i]
 		if !v.IsValid() || kindOf(v.Type()) != want.kind || v.Type().Size() != want.size {
-			return nil, fmt.Errorf("argument %d is %T, want a %d-byte %s", i+1, arg, want.size, want.kind)
+			return nil, fmt.Errorf("argument %d is %T, want %s (%d bytes)", i+1, arg, want.kind, want.size)
 		}
 		reflect.NewAt(v.Type(), unsafe.Pointer(&buffer[s.offsets[i]/8])).Elem().Set(v)
 	}
@@ -81,8 +81,8 @@ func kindOf(t reflect.Type) paramKind {
 	case k == reflect.Array && kindOf(t.Elem()) != "":
 		return structParam
 	case k == reflect.Struct:
-		for i := range t.NumField() {
-			if kindOf(t.Field(i).Type) == "" {
+		for field := range t.Fields() {
+			if kindOf(field.Type) == "" {
 				return ""
 			}
 		}

@@ -20,9 +20,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func inject(t *testing.T, node *simgpu.Node, gpu int, fault simgpu.Fault) {
+func inject(t *testing.T, node *simgpu.Node, fault simgpu.Fault) {
 	t.Helper()
-	if err := node.Inject(gpu, fault); err != nil {
+	if err := node.Inject(0, fault); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -85,7 +85,7 @@ func TestRunFailsUntilTheFaultIsGone(t *testing.T) {
 			if err := run(); (err != nil) != c.lasts {
 				t.Errorf("second run: got %v, want failure: %t", err, c.lasts)
 			}
-			inject(t, node, 0, simgpu.Heal)
+			inject(t, node, simgpu.Heal)
 			if err := run(); err != nil {
 				t.Errorf("after healing: %v", err)
 			}
@@ -100,7 +100,7 @@ func TestRunFailsUntilTheFaultIsGone(t *testing.T) {
 
 func TestRunFailsAboutHalfTheTimeOnAFlakyGPU(t *testing.T) {
 	node := simtest.Node(t, simgpu.Config{GPUs: 1})
-	inject(t, node, 0, simgpu.Flaky)
+	inject(t, node, simgpu.Flaky)
 	failures := 0
 	for range 40 {
 		if Run(node.CUDALibrary(), node.UUID(0)) != nil {
@@ -114,7 +114,7 @@ func TestRunFailsAboutHalfTheTimeOnAFlakyGPU(t *testing.T) {
 
 func TestRunWaitsOutAHang(t *testing.T) {
 	node := simtest.Node(t, simgpu.Config{GPUs: 2})
-	inject(t, node, 0, simgpu.Hang)
+	inject(t, node, simgpu.Hang)
 	result := make(chan error, 1)
 	go func() { result <- Run(node.CUDALibrary(), node.UUID(0)) }()
 	for len(history(t, node, 0)) == 0 {
@@ -126,7 +126,7 @@ func TestRunWaitsOutAHang(t *testing.T) {
 	if got := history(t, node, 0)[0]; got.Launches != 0 || len(result) != 0 {
 		t.Errorf("the probe got on with a hung GPU: %+v", got)
 	}
-	inject(t, node, 0, simgpu.Heal)
+	inject(t, node, simgpu.Heal)
 	if err := <-result; err != nil {
 		t.Errorf("after healing: %v", err)
 	}
@@ -201,7 +201,7 @@ func TestSpinRunsKernelsUntilTheyFail(t *testing.T) {
 		if got := history(t, node, 0); len(got) != 1 || got[0].Launches == 0 {
 			t.Errorf("started with contexts %+v", got)
 		}
-		inject(t, node, 0, simgpu.Poison)
+		inject(t, node, simgpu.Poison)
 	})
 	if starts != 1 || libcuda.Classify(err) != cudaerr.Sticky {
 		t.Errorf("got %d starts and %v, want 1 and a sticky error", starts, err)

@@ -23,7 +23,13 @@ struct nvmlDevice_st {
 };
 
 // What a query applies to. On anything else it is not supported.
-enum scope { PLAIN_GPU = 1, MIG_PARENT = 2, MIG_INSTANCE = 4, ANY_GPU = PLAIN_GPU | MIG_PARENT, ANY = ANY_GPU | MIG_INSTANCE };
+enum scope {
+    PLAIN_GPU = 1,
+    MIG_PARENT = 2,
+    MIG_INSTANCE = 4,
+    ANY_GPU = PLAIN_GPU | MIG_PARENT,
+    ANY = ANY_GPU | MIG_INSTANCE,
+};
 
 nvmlReturn_t check_initialised(void);
 nvmlDevice_t handle_of(int gpu, int instance);

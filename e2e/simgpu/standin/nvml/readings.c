@@ -112,7 +112,8 @@ static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned *count, nvmlPro
         unsigned i = 0;
         while (i < n && found[i].pid != (unsigned)c->pid) i++;
         if (i == MAX_PROCESSES) continue;
-        if (i == n) found[n++] = (nvmlProcessInfo_t){c->pid, 0, gpu_instance_id(c->instance), compute_instance_id(c->instance)};
+        if (i == n)
+            found[n++] = (nvmlProcessInfo_t){c->pid, 0, gpu_instance_id(c->instance), compute_instance_id(c->instance)};
         found[i].usedGpuMemory += SIM_CONTEXT_BYTES + c->bytes;
     }
     sim_unlock(&node);
