@@ -6,6 +6,13 @@
 
 #include "../state.h"
 
+// TRY returns a call's failure. In both APIs, success is 0.
+#define TRY(call)                      \
+    do {                               \
+        __auto_type failure_ = (call); \
+        if (failure_) return failure_; \
+    } while (0)
+
 // The node that this copy of the library was installed for.
 extern __attribute__((visibility("hidden"))) struct sim_node node;
 

@@ -7,12 +7,6 @@
 
 #pragma GCC visibility push(hidden)
 
-#define TRY(call)                                        \
-    do {                                                 \
-        CUresult failure_ = (call);                      \
-        if (failure_ != CUDA_SUCCESS) return failure_;   \
-    } while (0)
-
 enum { MAX_BLOCK_THREADS = 1024, DEVICE_FILES = 3 };
 
 struct device {

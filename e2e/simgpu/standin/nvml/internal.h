@@ -7,12 +7,6 @@
 
 #pragma GCC visibility push(hidden)
 
-#define TRY(call)                                      \
-    do {                                               \
-        nvmlReturn_t failure_ = (call);                \
-        if (failure_ != NVML_SUCCESS) return failure_; \
-    } while (0)
-
 // The real library keeps its older symbols, and callers look for them.
 #define ALIAS(name, target) extern __typeof__(target) name __attribute__((alias(#target)))
 
