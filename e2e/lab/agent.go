@@ -89,16 +89,19 @@ func (a *Agent) launch() error {
 
 func (a *Agent) end(ctx context.Context, signal syscall.Signal) error {
 	process := a.process.Load()
-	if err := process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		return fmt.Errorf("signal %s: %w", a.Name, err)
-	}
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
-	select {
-	case <-process.Done():
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("waiting for %s to end: %w\n%s", a.Name, ctx.Err(), a.LogTail())
+	for {
+		if err := process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+			return fmt.Errorf("signal %s: %w", a.Name, err)
+		}
+		select {
+		case <-time.After(time.Second): // Consul swallows a SIGTERM that comes as it finishes starting
+		case <-process.Done():
+			return nil
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s to end: %w\n%s", a.Name, ctx.Err(), a.LogTail())
+		}
 	}
 }
 
