@@ -2,9 +2,9 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	consul "github.com/hashicorp/consul/api"
 
@@ -46,23 +46,37 @@ func (m *machine) close() error {
 	return m.keeper.Close()
 }
 
+// agent names an agent's data and log after its product, "Nomad" or "Consul".
+func (m *machine) agent(product string, http port, command keeper.Command, serving func(context.Context) error) *Agent {
+	dataDir := m.path(strings.ToLower(product))
+	command.Log = dataDir + ".log"
+	return &Agent{
+		Name:    m.name + "'s " + product,
+		Address: m.ports.url(http),
+		DataDir: dataDir,
+		LogPath: command.Log,
+		keeper:  m.keeper,
+		command: command,
+		serving: serving,
+	}
+}
+
 // consulAgent configures the machine's Consul agent, and returns it with a client.
 func (l *Lab) consulAgent(m *machine) (*Agent, *consul.Client, error) {
 	config := m.path("consul.hcl")
+	if err := os.WriteFile(config, []byte(l.consulHCL(m)), 0o644); err != nil {
+		return nil, nil, err
+	}
 	client, err := consulClient(m.ports.url(consulHTTP))
-	return &Agent{
-		Name:    m.name + "'s Consul",
-		Address: m.ports.url(consulHTTP),
-		DataDir: m.path("consul"),
-		LogPath: m.path("consul.log"),
-		keeper:  m.keeper,
-		command: keeper.Command{Path: l.consulPath, Args: []string{"agent", "-config-file", config}, Env: cleanEnv(), Log: m.path("consul.log")},
-		serving: func(ctx context.Context) error {
-			// Only a leader answers this read.
-			_, _, err := client.KV().Get("lab", new(consul.QueryOptions).WithContext(ctx))
-			return err
-		},
-	}, client, errors.Join(err, os.WriteFile(config, []byte(l.consulHCL(m)), 0o644))
+	if err != nil {
+		return nil, nil, err
+	}
+	command := keeper.Command{Path: l.consulPath, Args: []string{"agent", "-config-file", config}, Env: cleanEnv()}
+	return m.agent("Consul", consulHTTP, command, func(ctx context.Context) error {
+		// Only a leader answers this read.
+		_, _, err := client.KV().Get("lab", new(consul.QueryOptions).WithContext(ctx))
+		return err
+	}), client, nil
 }
 
 // nomadAgent configures the machine's Nomad agent; extra overrides config.
@@ -83,13 +97,5 @@ func (l *Lab) nomadAgent(m *machine, config, extra string, env []string, serving
 	if sockets := m.path("sockets"); len(sockets) <= maxSocketDir {
 		env = append(env, "PLUGIN_UNIX_SOCKET_DIR="+sockets)
 	}
-	return &Agent{
-		Name:    m.name + "'s Nomad",
-		Address: m.ports.url(nomadHTTP),
-		DataDir: m.path("nomad"),
-		LogPath: m.path("nomad.log"),
-		keeper:  m.keeper,
-		command: keeper.Command{Path: l.NomadPath, Args: args, Env: env, Log: m.path("nomad.log")},
-		serving: serving,
-	}, nil
+	return m.agent("Nomad", nomadHTTP, keeper.Command{Path: l.NomadPath, Args: args, Env: env}, serving), nil
 }
