@@ -4,6 +4,8 @@
 # binary that binds them at start (-z now, some toolchains' default) dies there.
 GO_LINK := -ldflags=-extldflags=-Wl,-z,lazy
 export CGO_ENABLED := 1
+# go-nvml wraps every function that NVML has deprecated, and gcc warns of each.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
 # Tests run in their own package's directory.
 ifdef LP_DIR

@@ -187,7 +187,7 @@ func (s *step) convict(gpu *GPU) {
 
 // strike counts an outage against a GPU, once.
 func (s *step) strike(gpu *GPU, outage int) {
-	strikes := gpu.recentStrikes(s.now)
+	strikes := gpu.RecentStrikes(s.now)
 	if slices.ContainsFunc(strikes, func(k Strike) bool { return k.Outage == outage }) {
 		return
 	}
@@ -201,9 +201,9 @@ func (s *step) strike(gpu *GPU, outage int) {
 	}
 }
 
-// recentStrikes leaves out those that have expired. An outage's own strike
+// RecentStrikes leaves out those that have expired. An outage's own strike
 // lasts as long as the outage.
-func (g *GPU) recentStrikes(now time.Time) []Strike {
+func (g *GPU) RecentStrikes(now time.Time) []Strike {
 	return slices.DeleteFunc(slices.Clone(g.Strikes), func(k Strike) bool {
 		ongoing := k.Outage == g.Outage.Number && !g.InService()
 		return now.Sub(k.At) >= Memory && !ongoing

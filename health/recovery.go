@@ -171,7 +171,7 @@ func (s *step) planIdleProbe(gpu *GPU) {
 // probeSpacing spreads the probes so that the last falls at the end of the
 // cool-down.
 func (s *step) probeSpacing(gpu *GPU) time.Duration {
-	cooldown := s.policy.Cooldown << min(len(gpu.recentStrikes(s.now)), maxDoublings)
+	cooldown := s.policy.Cooldown << min(len(gpu.RecentStrikes(s.now)), maxDoublings)
 	return cooldown / time.Duration(max(s.policy.Probes-1, 1))
 }
 

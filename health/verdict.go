@@ -48,10 +48,14 @@ const (
 	lastSignal      = 64
 )
 
-func (e Exit) succeeded() bool { return e.Code == 0 && e.Signal == 0 }
+// KilledBy is the exit of a process that a signal ended, coded as a shell would.
+func KilledBy(signal int) Exit { return Exit{Code: shellSignalBase + signal, Signal: signal} }
 
-// fatalSignal returns the signal that ended the program, or 0.
-func (e Exit) fatalSignal() int {
+// Succeeded reports whether the program exited 0.
+func (e Exit) Succeeded() bool { return e.Code == 0 && e.Signal == 0 }
+
+// FatalSignal returns the signal that ended the program, or 0.
+func (e Exit) FatalSignal() int {
 	if n := e.Code - shellSignalBase; e.Signal == 0 && n > 0 && n <= lastSignal {
 		return n
 	}
@@ -78,7 +82,7 @@ func (e TaskExited) apply(s *step) {
 	}
 	task.Exit, task.Exited, task.Halt = e.Exit, s.now, false
 
-	signal := e.Exit.fatalSignal()
+	signal := e.Exit.FatalSignal()
 	mayHold := e.Exit.CUDA == MayHoldContext || task.SeenOnGPU && e.Exit.CUDA != ReleasedContext
 	switch {
 	case len(task.GPUs) == 0:
@@ -93,7 +97,7 @@ func (e TaskExited) apply(s *step) {
 		}
 	}
 
-	unexplained := !e.Exit.succeeded() && !task.Cancelled && task.Fault.Kind == "" && e.Exit.Cause != Invalid
+	unexplained := !e.Exit.Succeeded() && !task.Cancelled && task.Fault.Kind == "" && e.Exit.Cause != Invalid
 	if unexplained && len(task.GPUs) > 0 {
 		task.Phase = Inspecting
 		return
@@ -152,7 +156,7 @@ func (s *step) judge(task *Task) {
 	switch fault := task.Fault; {
 	case task.Cancelled:
 	case fault.Kind != "":
-		finished := task.Exit.succeeded() && !task.Exit.Interrupted
+		finished := task.Exit.Succeeded() && !task.Exit.Interrupted
 		s.beginMove(task, Move{
 			Cause:            fault.Reason,
 			Counted:          true,
@@ -163,7 +167,7 @@ func (s *step) judge(task *Task) {
 		}
 	case task.Exit.Cause == Invalid:
 		s.beginMove(task, Move{Cause: task.Exit.Detail, Hopeless: true})
-	case task.Exit.succeeded():
+	case task.Exit.Succeeded():
 		for gpu := range s.known(task.GPUs) {
 			if gpu.InService() && task.Exit.CUDA != "" {
 				s.provedItself(gpu)

@@ -3,17 +3,31 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 
 	"github.com/hashicorp/cli"
 
+	"github.com/nomad-cuda/nomad-cuda/internal/self"
 	"github.com/nomad-cuda/nomad-cuda/internal/version"
+	"github.com/nomad-cuda/nomad-cuda/plugin"
 )
 
 func main() {
-	os.Exit(run(os.Args[1:], streams{in: os.Stdin, out: os.Stdout, err: os.Stderr}))
+	switch filepath.Base(os.Args[0]) {
+	case plugin.DriverFile:
+		plugin.ServeDriver()
+	case plugin.DeviceFile:
+		plugin.ServeDevice()
+	default:
+		self.TakeName()
+		os.Exit(run(os.Args[1:], streams{in: os.Stdin, out: os.Stdout, err: os.Stderr}))
+	}
 }
 
 func run(args []string, s streams) int {
+	if len(args) > 1 && args[0] == self.Subcommand {
+		return runRole(args[1], args[2:], s)
+	}
 	app := cli.CLI{
 		Name:        "nomad-cuda",
 		Version:     version.Version,
@@ -32,9 +46,13 @@ func run(args []string, s streams) int {
 func commands(s streams) map[string]cli.CommandFactory {
 	factories := map[string]cli.CommandFactory{}
 	for name, command := range map[string]cli.Command{
-		// one line a command
-		"solve":   solveCommand{s},
-		"explain": explainCommand{s},
+		"gpu status":  gpuStatusCommand{s},
+		"gpu history": gpuHistoryCommand{s},
+		"gpu drain":   gpuDrainCommand{s},
+		"gpu resume":  gpuResumeCommand{s},
+		"gpu":         gpuCommand{},
+		"solve":       solveCommand{s},
+		"explain":     explainCommand{s},
 	} {
 		factories[name] = func() (cli.Command, error) { return command, nil }
 	}

@@ -83,3 +83,14 @@ func HasOpen(pid int, paths []string) (bool, error) {
 	}
 	return false, err
 }
+
+// Alive reports whether a process exists and has not begun to exit.
+func Alive(pid int) bool {
+	const exitingFlag = 0x4 // PF_EXITING
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	stat, err := process.Stat()
+	return err == nil && stat.Flags&exitingFlag == 0
+}

@@ -1,7 +1,10 @@
 // Package self starts this binary again, in one of its internal roles.
 package self
 
-import "os/exec"
+import (
+	"os"
+	"os/exec"
+)
 
 const (
 	// Path is the running binary, even after an upgrade has replaced its file,
@@ -17,4 +20,12 @@ const (
 // Command returns the command that runs a role.
 func Command(role string, args ...string) *exec.Cmd {
 	return &exec.Cmd{Path: Path, Args: append([]string{Name, Subcommand, role}, args...)}
+}
+
+// TakeName has ps and top show [Name] for a process that was started as [Path],
+// which they would call "exe".
+func TakeName() {
+	if os.Args[0] == Name {
+		_ = os.WriteFile("/proc/self/comm", []byte(Name), 0)
+	}
 }

@@ -1,0 +1,123 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+// Result is a task's end as Nomad is to see it.
+type Result struct {
+	Code, Signal int
+	// Failure, if set, makes it a failure whatever the code.
+	Failure string
+}
+
+// Wait returns when the rules let Nomad know that the task has ended, which may
+// be later than its end: until then, its GPU cannot be given to another job.
+func (d *Driver) Wait(ctx context.Context, id string) (Result, error) {
+	t, err := d.task(id)
+	if err != nil {
+		return Result{}, err
+	}
+	select {
+	case <-t.released:
+		return t.result, nil
+	case <-ctx.Done():
+		return Result{}, ctx.Err()
+	}
+}
+
+// Stop sends the task a signal, by default SIGINT, and kills what is left of it
+// after timeout. It returns as [Driver.Wait] does.
+func (d *Driver) Stop(ctx context.Context, id, signalName string, timeout time.Duration) error {
+	t, err := d.task(id)
+	if err != nil {
+		return err
+	}
+	signal := syscall.SIGINT
+	if signalName != "" {
+		if signal, err = parseSignal(signalName); err != nil {
+			// Refusing would leave the task running for good.
+			signal = syscall.SIGINT
+			d.announce(t.Attempt, []health.Notice{{At: time.Now(), Message: fmt.Sprintf("Stopping with SIGINT, since kill_signal is an %v", err)}})
+		}
+	}
+	d.monitor.Tell(health.TaskCancelled{Task: id})
+	t.supervisor.Stop(signal, timeout)
+	_, err = d.Wait(ctx, id)
+	return err
+}
+
+// Signal signals the task's main process.
+func (d *Driver) Signal(id, signalName string) error {
+	t, err := d.task(id)
+	if err != nil {
+		return err
+	}
+	signal, err := parseSignal(signalName)
+	if err != nil {
+		return err
+	}
+	return t.supervisor.Signal(signal)
+}
+
+func parseSignal(name string) (syscall.Signal, error) {
+	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
+	if signal == 0 {
+		return 0, fmt.Errorf("unknown signal %q", name)
+	}
+	return signal, nil
+}
+
+// Destroy releases all that a task holds. With force, it first kills the task.
+func (d *Driver) Destroy(ctx context.Context, id string, force bool) error {
+	t, err := d.task(id)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-t.released:
+	default:
+		if !force {
+			return errors.New("the task is still running")
+		}
+		if err := d.Stop(ctx, id, "SIGKILL", 0); err != nil {
+			return err
+		}
+	}
+	d.forget(id)
+	return nil
+}
+
+// Inspection is a task at one moment.
+type Inspection struct {
+	Attempt        health.Attempt
+	PID            int
+	Started, Ended time.Time
+	// Result is nil until [Driver.Wait] would return.
+	Result *Result
+}
+
+// Inspect describes a task.
+func (d *Driver) Inspect(id string) (Inspection, error) {
+	t, err := d.task(id)
+	if err != nil {
+		return Inspection{}, err
+	}
+	status := t.supervisor.Status()
+	inspection := Inspection{Attempt: t.Attempt, PID: status.PID, Started: status.Started}
+	select {
+	case <-t.released:
+		inspection.Ended, inspection.Result = status.Ended, &t.result
+	default:
+	}
+	return inspection, nil
+}

@@ -1,0 +1,112 @@
+// Package driver carries a task through its life: start, supervise, stop,
+// recover, release. It tells the monitor what happens, and does as the rules of
+// package health then say.
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/monitor"
+)
+
+// ErrTaskNotFound has the text by which Nomad recognises it.
+var ErrTaskNotFound = errors.New("task not found for given id")
+
+// Config is the driver's configuration.
+type Config struct {
+	Monitor monitor.Config
+	// DefaultUser runs tasks that name no user, if the agent is root.
+	DefaultUser string
+	AllowRoot   bool
+}
+
+// DefaultConfig is that of an unconfigured node.
+func DefaultConfig() Config {
+	return Config{Monitor: monitor.DefaultConfig(), DefaultUser: "nobody"}
+}
+
+// Driver runs a node's tasks.
+type Driver struct {
+	config  Config
+	log     hclog.Logger
+	monitor *monitor.Monitor
+	events  chan Event
+
+	// background outlasts any one call, and ends with [Driver.Close].
+	background context.Context
+	stop       context.CancelFunc
+	group      sync.WaitGroup
+
+	mu    sync.Mutex
+	tasks map[string]*task
+}
+
+// Open starts the monitor and takes up the tasks that are already on the node,
+// without waiting for Nomad to ask: one may have faulted in the meantime.
+func Open(ctx context.Context, config Config, log hclog.Logger) (*Driver, error) {
+	m, err := monitor.Open(ctx, config.Monitor, log)
+	if err != nil {
+		return nil, err
+	}
+	d := &Driver{config: config, log: log, monitor: m, events: make(chan Event, eventBacklog), tasks: map[string]*task{}}
+	d.background, d.stop = context.WithCancel(context.WithoutCancel(ctx))
+
+	entries := d.survivingEntries()
+	var attempts []health.Attempt
+	for _, entry := range entries {
+		attempts = append(attempts, entry.Attempt)
+	}
+	d.group.Go(func() { m.Run(d.background, attempts) })
+	m.Tell(health.Tick{})
+	for _, entry := range entries {
+		d.attach(entry)
+	}
+	return d, nil
+}
+
+// Close leaves the tasks running, for the next driver to take up.
+func (d *Driver) Close() {
+	d.stop()
+	d.group.Wait()
+}
+
+// Monitor returns the node's monitor.
+func (d *Driver) Monitor() *monitor.Monitor { return d.monitor }
+
+func (d *Driver) task(id string) (*task, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t, ok := d.tasks[id]
+	if !ok {
+		return nil, ErrTaskNotFound
+	}
+	return t, nil
+}
+
+// Recover confirms that a task from before a restart is in hand. If it is not,
+// none of its processes is left, and Nomad starts it anew.
+func (d *Driver) Recover(id string) error {
+	if _, err := d.task(id); err != nil {
+		return fmt.Errorf("the task did not survive, as after a reboot: %w", err)
+	}
+	return nil
+}
+
+// awaitRecord waits for the rules' record of a task to satisfy done.
+func (d *Driver) awaitRecord(ctx context.Context, id string, done func(*health.Task) bool) (*health.Task, error) {
+	view, err := d.monitor.Until(ctx, func(v monitor.View) bool {
+		record, ok := v.Health.Tasks[id]
+		return !ok || done(record)
+	})
+	record, ok := view.Health.Tasks[id]
+	if !ok {
+		return nil, ErrTaskNotFound
+	}
+	return record, err
+}

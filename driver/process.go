@@ -1,0 +1,124 @@
+package driver
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/nomad-cuda/nomad-cuda/driver/supervisor"
+	"github.com/nomad-cuda/nomad-cuda/internal/self"
+)
+
+// process works out what to run, as whom and with what environment.
+func (d *Driver) process(spec TaskSpec, gpus []string) (supervisor.Spec, error) {
+	process := supervisor.Spec{Dir: spec.Dir, Stdout: spec.Stdout, Stderr: spec.Stderr, ScanOutput: spec.ScanOutput}
+	account, err := d.account(spec.User)
+	if err != nil {
+		return process, err
+	}
+	if account != nil {
+		if process.User, err = credential(account); err != nil {
+			return process, err
+		}
+	}
+	env := d.environment(spec, gpus, account)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		process.Env = append(process.Env, name+"="+env[name])
+	}
+
+	if spec.Solve != nil {
+		args, err := spec.Solve.arguments(d.config.Monitor.GPU.CUDALibrary, len(gpus) > 0)
+		process.Path, process.Args = self.Path, append([]string{self.Name}, args...)
+		return process, err
+	}
+	process.Args = append([]string{spec.Command}, spec.Args...)
+	process.Path, err = findCommand(spec.Command, spec.Dir, env["PATH"])
+	return process, err
+}
+
+// account returns the user to switch to, or nil to stay the agent's.
+func (d *Driver) account(name string) (*user.User, error) {
+	root := os.Geteuid() == 0
+	if !root && name == "" {
+		return nil, nil
+	}
+	name = cmp.Or(name, d.config.DefaultUser)
+	account, err := user.Lookup(name)
+	if err != nil {
+		if account, _ = user.LookupId(name); account == nil {
+			return nil, fmt.Errorf("user %q: %w", name, err)
+		}
+	}
+	switch {
+	case !root && account.Uid != strconv.Itoa(os.Geteuid()):
+		return nil, fmt.Errorf("user %q: only an agent that runs as root can switch users", name)
+	case !root:
+		return nil, nil
+	case account.Uid == "0" && !d.config.AllowRoot:
+		return nil, fmt.Errorf("user %q: running as root needs allow_root = true in the driver's configuration", name)
+	default:
+		return account, nil
+	}
+}
+
+func credential(account *user.User) (*syscall.Credential, error) {
+	// Supplementary groups matter: device files often belong to video or render.
+	groups, _ := account.GroupIds()
+	var ids []uint32
+	for _, id := range append([]string{account.Uid, account.Gid}, groups...) {
+		n, err := strconv.ParseUint(id, 10, 32)
+		if err != nil {
+			return nil, fmt.Errorf("user %q: %w", account.Username, err)
+		}
+		ids = append(ids, uint32(n))
+	}
+	return &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}, nil
+}
+
+func (d *Driver) environment(spec TaskSpec, gpus []string, account *user.User) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, spec.Env)
+	// Nomad passes on the agent's own variables. Those that the job left alone
+	// describe the wrong user.
+	if account != nil {
+		for name, value := range map[string]string{"USER": account.Username, "LOGNAME": account.Username, "HOME": filepath.Join(spec.Dir, "local")} {
+			if env[name] == os.Getenv(name) {
+				env[name] = value
+			}
+		}
+	}
+	maps.Copy(env, spec.DeviceEnv)
+	// Set even when empty: unset, it would show every GPU of the node.
+	env[CUDAVisibleDevices] = strings.Join(gpus, ",")
+
+	if library := d.config.Monitor.GPU.CUDALibrary; filepath.IsAbs(library) {
+		dirs := append(filepath.SplitList(env["LD_LIBRARY_PATH"]), filepath.Dir(library))
+		env["LD_LIBRARY_PATH"] = strings.Join(slices.Compact(dirs), string(filepath.ListSeparator))
+	}
+	return env
+}
+
+// findCommand looks where raw_exec does: in the task's directories, then on its PATH.
+func findCommand(command, taskDir, path string) (string, error) {
+	if filepath.IsAbs(command) {
+		return command, nil
+	}
+	dirs := []string{filepath.Join(taskDir, "local"), taskDir}
+	if !strings.Contains(command, "/") {
+		dirs = append(dirs, filepath.SplitList(path)...)
+	}
+	for _, dir := range dirs {
+		candidate := filepath.Join(dir, command)
+		if info, err := os.Stat(candidate); err == nil && info.Mode().IsRegular() && filepath.IsAbs(candidate) {
+			return candidate, nil
+		}
+	}
+	return "", fmt.Errorf("command %q is not in the task's directory, in its local/ or on its PATH", command)
+}

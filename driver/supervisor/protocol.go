@@ -1,0 +1,84 @@
+// Package supervisor runs one task under a small process of its own, which
+// outlives the agent and the plugin. It owns the task's whole process tree,
+// passes its output on while scanning it, and records its exit on disk.
+//
+// A supervisor may be older than the driver that talks to it, so the formats in
+// this file only ever gain fields.
+package supervisor
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/scan"
+	"github.com/nomad-cuda/nomad-cuda/internal/record"
+)
+
+// Role is the name under which the binary runs [Main].
+const Role = "supervise"
+
+// Files in a supervisor's directory.
+const (
+	statusFile = "status.json"
+	socketFile = "socket"
+)
+
+// listenerFD is where the supervisor finds its socket. The driver opens it, so
+// that a refused connection always means a dead supervisor.
+const listenerFD = 3
+
+// markerVariable lets a task's processes be found after its supervisor has died.
+const markerVariable = "NOMAD_CUDA_SUPERVISOR"
+
+// Spec is what to run. It may hold secrets, so it travels by pipe.
+type Spec struct {
+	Path string
+	// Args begins with the program's name.
+	Args []string
+	Env  []string
+	Dir  string
+	// User is nil for the supervisor's own.
+	User *syscall.Credential
+
+	// Stdout and Stderr are existing FIFOs.
+	Stdout, Stderr string
+	ScanOutput     bool
+
+	// GPUNodes are the device files of the task's GPUs. A process has one open
+	// for as long as it has a CUDA context.
+	GPUNodes []string
+}
+
+// Status is all that has happened to a task so far.
+type Status struct {
+	// PID is the main process's. It or StartError is set from the first status on.
+	PID        int       `json:"pid,omitempty"`
+	StartError string    `json:"start_error,omitempty"`
+	Started    time.Time `json:"started,omitzero"`
+	Supervisor int       `json:"supervisor"`
+
+	// UsedCUDA is set once a process may have opened a context.
+	UsedCUDA bool `json:"used_cuda,omitempty"`
+	// Findings holds the first of each sort that the output showed.
+	Findings []scan.Finding `json:"findings,omitempty"`
+
+	// Exit is set when the last process is gone.
+	Exit  *health.Exit `json:"exit,omitempty"`
+	Ended time.Time    `json:"ended,omitzero"`
+	// LastWords is the last line of standard error.
+	LastWords string `json:"last_words,omitempty"`
+}
+
+var statusFormat = record.Format[Status]{Version: 1}
+
+// request is one line from the driver.
+type request struct {
+	// Signal goes to the main process.
+	Signal syscall.Signal `json:"signal,omitempty"`
+	// Stop has every process killed that is left after Timeout.
+	Stop    bool          `json:"stop,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Dismiss ends a supervisor whose task has exited.
+	Dismiss bool `json:"dismiss,omitempty"`
+}

@@ -1,0 +1,124 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/nomad-cuda/nomad-cuda/driver"
+	"github.com/nomad-cuda/nomad-cuda/health/monitor"
+	"github.com/nomad-cuda/nomad-cuda/internal/version"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+	"github.com/nomad-cuda/nomad-cuda/plugin/proto/driverpb"
+	"github.com/nomad-cuda/nomad-cuda/plugin/proto/sharedpb"
+)
+
+// reopenPeriod paces the tries of a driver that cannot start.
+const reopenPeriod = 5 * time.Second
+
+type driverServer struct {
+	driverpb.UnimplementedDriverServer
+	log hclog.Logger
+
+	mu     sync.Mutex
+	config driver.Config
+	driver *driver.Driver
+}
+
+func newDriverServer(log hclog.Logger) *driverServer {
+	return &driverServer{log: log, config: driver.DefaultConfig()}
+}
+
+func (s *driverServer) configure(msgpack []byte) error {
+	config, err := parseDriverConfig(msgpack)
+	if err != nil {
+		return fmt.Errorf("invalid %s config: %w", DriverFile, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.config = config
+	return nil
+}
+
+// open starts the driver at the first call that needs it.
+func (s *driverServer) open(ctx context.Context) (*driver.Driver, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.driver == nil {
+		d, err := driver.Open(ctx, s.config, s.log)
+		if err != nil {
+			return nil, fmt.Errorf("the cuda driver cannot start: %w", err)
+		}
+		s.driver = d
+	}
+	return s.driver, nil
+}
+
+func (*driverServer) TaskConfigSchema(context.Context, *emptypb.Empty) (*driverpb.Schema, error) {
+	return &driverpb.Schema{Spec: schemaOf[taskOptions]()}, nil
+}
+
+func (*driverServer) Capabilities(context.Context, *emptypb.Empty) (*driverpb.CapabilitiesResponse, error) {
+	return &driverpb.CapabilitiesResponse{Capabilities: &driverpb.Capabilities{
+		Signals:      true,
+		NetworkModes: []driverpb.Capabilities_NetworkMode{driverpb.Capabilities_NETWORK_MODE_HOST},
+		Mounts:       driverpb.Capabilities_MOUNTS_NONE,
+	}}, nil
+}
+
+func (s *driverServer) Fingerprint(_ *emptypb.Empty, stream grpc.ServerStreamingServer[driverpb.FingerprintResponse]) error {
+	ctx, send := stream.Context(), onlyChanges(stream)
+	d, err := s.open(ctx)
+	for ; err != nil; d, err = s.open(ctx) {
+		if err := send(driverFingerprint(monitor.View{}, err.Error())); err != nil || !wait.For(ctx, reopenPeriod) {
+			return err
+		}
+	}
+
+	first, cancel := context.WithTimeout(ctx, firstLook)
+	defer cancel()
+	_, _ = d.Monitor().Until(first, func(view monitor.View) bool { return view.Health.Surveyed })
+	_, _ = d.Monitor().Until(ctx, func(view monitor.View) bool {
+		err = send(driverFingerprint(view, ""))
+		return err != nil
+	})
+	return err
+}
+
+// driverFingerprint is of a healthy driver unless trouble is set. A node without
+// a usable GPU still runs the tasks that ask for none.
+func driverFingerprint(view monitor.View, trouble string) *driverpb.FingerprintResponse {
+	gpus := view.GPUs()
+	healthy := monitor.InService(gpus)
+	response := &driverpb.FingerprintResponse{
+		Health:      driverpb.FingerprintResponse_HEALTH_HEALTHY,
+		Description: fmt.Sprintf("%d of %d GPUs healthy", healthy, len(gpus)),
+		Attributes: map[string]*sharedpb.Attribute{
+			"driver.cuda":         boolAttribute(true),
+			"driver.cuda.version": textAttribute(version.Version),
+			// Nomad caches feasibility by node class, which holds attributes but
+			// not health. Without this, a job stays blocked after a recovery.
+			"driver.cuda.healthy":           boolAttribute(trouble == ""),
+			"driver.cuda.gpu_count":         intAttribute(int64(len(gpus)), ""),
+			"driver.cuda.healthy_gpu_count": intAttribute(int64(healthy), ""),
+			"driver.cuda.driver_version":    textAttribute(view.Inventory.DriverVersion),
+			"driver.cuda.cuda_version":      textAttribute(view.Inventory.CUDAVersion),
+		},
+	}
+	switch why := view.Inventory.Trouble; {
+	case trouble != "":
+		response.Health, response.Description = driverpb.FingerprintResponse_HEALTH_UNHEALTHY, trouble
+	case len(gpus) == 0 && why == "":
+		response.Description = "no GPUs: NVML has not answered yet"
+	case len(gpus) == 0:
+		response.Description = "no GPUs: " + why
+	case why != "":
+		response.Description += "; " + why
+	}
+	return response
+}

@@ -1,0 +1,78 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/driver"
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/plugin/proto/driverpb"
+	"github.com/nomad-cuda/nomad-cuda/solver/options"
+)
+
+// taskOptions is a task's config block.
+type taskOptions struct {
+	Solve      *solveOptions `hcl:"solve"`
+	Command    string        `hcl:"command"`
+	Args       []string      `hcl:"args"`
+	MaxMoves   int           `hcl:"max_moves" min:"0" max:"100"`
+	ScanOutput bool          `hcl:"scan_output"`
+}
+
+type solveOptions struct {
+	Model     string          `hcl:"model"`
+	Output    string          `hcl:"output"`
+	Backend   options.Backend `hcl:"backend"`
+	Tolerance float64         `hcl:"tolerance"`
+	TimeLimit time.Duration   `hcl:"time_limit" min:"0s" max:"8760h"`
+	Threads   int             `hcl:"threads" min:"0" max:"1024"`
+	Relax     bool            `hcl:"relax"`
+}
+
+func defaultTaskOptions() taskOptions {
+	return taskOptions{MaxMoves: health.DefaultMaxMoves, ScanOutput: true}
+}
+
+func (o *solveOptions) setDefaults() {
+	defaults := options.Default()
+	o.Backend, o.Tolerance = defaults.Backend, defaults.Tolerance
+}
+
+func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
+	o := defaultTaskOptions()
+	err := decode(task.GetConfig(), &o)
+	spec := driver.TaskSpec{
+		ID: task.GetId(), Name: task.GetName(),
+		Namespace: task.GetNamespace(), JobID: task.GetJobId(), Alloc: task.GetAllocId(), NodeID: task.GetNodeId(),
+		Command: o.Command, Args: o.Args, MaxMoves: o.MaxMoves, ScanOutput: o.ScanOutput,
+		User: task.GetUser(), Env: task.GetEnv(), DeviceEnv: task.GetDeviceEnv(),
+		Dir: filepath.Join(task.GetAllocDir(), task.GetName()), Stdout: task.GetStdoutPath(), Stderr: task.GetStderrPath(),
+	}
+	switch {
+	case err != nil:
+	case o.Solve == nil && o.Command == "":
+		err = errors.New("either a solve block or command must be set")
+	case o.Solve != nil && (o.Command != "" || len(o.Args) > 0):
+		err = errors.New("a solve block cannot be set together with command or args")
+	case o.Solve != nil:
+		spec.Solve, err = o.Solve.parse()
+	}
+	if err != nil {
+		return spec, fmt.Errorf("invalid task config: %w", err)
+	}
+	return spec, nil
+}
+
+func (o *solveOptions) parse() (*driver.Solve, error) {
+	solve := &driver.Solve{
+		Options: options.Options{Backend: o.Backend, Tolerance: o.Tolerance, TimeLimit: o.TimeLimit, Threads: o.Threads},
+		Model:   o.Model, Output: o.Output, Relax: o.Relax,
+	}
+	err := solve.Validate()
+	if err != nil {
+		err = fmt.Errorf("solve: %w", err)
+	}
+	return solve, errors.Join(require(o.Model != "", "solve.model", o.Model, "the path of an MPS file"), err)
+}
