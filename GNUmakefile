@@ -42,7 +42,7 @@ test-unit: ## Run the unit tests with the race detector
 test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NAME' picks some
 	nomad=$$(scripts/tool nomad) && consul=$$(scripts/tool consul) && \
 	PATH="$$PATH:$${nomad%/*}:$${consul%/*}" \
-	go test $(GO_LINK) -tags e2e -count=1 -timeout 20m $(E2E_FLAGS) ./e2e/...
+	go test $(GO_LINK) -tags e2e -count=1 -parallel 4 -timeout 20m $(E2E_FLAGS) ./e2e/...
 
 .PHONY: lint
 lint: ## Run golangci-lint and go vet, and check that go.mod is tidy

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 )
 
 // maxLineage bounds a walk through an allocation's predecessors.
@@ -106,23 +107,24 @@ func (c *Client) finding(ctx context.Context, nodeID string, fault health.JobFau
 
 // Follow waits for the end of the last successor of an attempt's allocation. If
 // that is a success, it returns the devices that the task had there.
+//
+// It polls, ever more slowly: a job can run for hours, and an agent allows each
+// client only so many open connections.
 func (c *Client) Follow(ctx context.Context, attempt health.Attempt) ([]string, error) {
-	for id := attempt.Alloc; ; {
-		// A failed allocation may be replaced at any time, so it is no end.
-		alloc, err := c.awaitAllocation(ctx, attempt.Namespace, id, func(a *allocation) bool {
-			return a.NextAllocation != "" || a.ended() && !a.failed()
-		})
-		switch {
-		case errors.Is(err, ErrNotFound):
-			return nil, nil
+	const fastest, slowest = 500 * time.Millisecond, 5 * time.Minute
+	for id, began := attempt.Alloc, time.Now(); ; {
+		switch alloc, err := c.allocation(ctx, attempt.Namespace, id); {
 		case err != nil:
-			return nil, err
+			return nil, ignoreNotFound(err)
 		case alloc.NextAllocation != "":
 			id = alloc.NextAllocation
-		case alloc.unwanted():
+		case alloc.ended() && !alloc.failed() && alloc.unwanted():
 			return nil, nil
-		default:
+		case alloc.ended() && !alloc.failed():
 			return alloc.devices(attempt.Name), nil
+		// A failed allocation may be replaced at any time, so that is no end.
+		case !wait.For(ctx, min(max(time.Since(began)/4, fastest), slowest)):
+			return nil, ctx.Err()
 		}
 	}
 }

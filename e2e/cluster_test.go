@@ -1,0 +1,165 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
+	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/monitor"
+)
+
+const (
+	// patience only ends a test that has failed. No test depends on its length.
+	patience   = 2 * time.Minute
+	pollPeriod = 50 * time.Millisecond
+)
+
+// Recovery settings. With the first, a quarantine outlasts any test.
+const (
+	slowRecovery  = `recovery { cooldown = "1h" }`
+	quickRecovery = `recovery { cooldown = "1s" }`
+)
+
+// cluster is a lab, with the means to fail its test.
+type cluster struct {
+	*lab.Lab
+	t *testing.T
+}
+
+// start gives a test its own cluster, and runs it beside the others. It returns
+// when the start-up probes are over, so that a fault meets the intended context.
+func start(t *testing.T, config lab.Config) *cluster {
+	t.Helper()
+	t.Parallel()
+	c := &cluster{labtest.Start(t, config), t}
+	for _, node := range c.Nodes {
+		c.await("the start-up probes on "+node.Name, func() bool {
+			view, _ := monitor.NewRemote(node.StateDir).Stored()
+			for _, gpu := range view.GPUs() {
+				if gpu.Health.InService() && (gpu.Health.Probing || !gpu.Health.NextProbe.After(time.Now())) {
+					return false
+				}
+			}
+			return true
+		})
+	}
+	return c
+}
+
+func (c *cluster) await(what string, done func() bool) {
+	c.t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(pollPeriod) {
+		if time.Now().After(deadline) {
+			c.t.Fatalf("gave up waiting for %s\n%s", what, c.summary())
+		}
+	}
+}
+
+func (c *cluster) check(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+// summary is what a failed test shows of the cluster.
+func (c *cluster) summary() string {
+	var b strings.Builder
+	stubs, _, _ := c.Nomad.Allocations().List(nil)
+	for _, stub := range stubs[:min(len(stubs), 12)] {
+		fmt.Fprintf(&b, "%s %.8s on %s: %s, desired %s\n", stub.JobID, stub.ID, stub.NodeName, stub.ClientStatus, stub.DesiredStatus)
+		fmt.Fprintln(&b, "   ", strings.ReplaceAll(eventsOf(stub.TaskStates), "\n", "\n    "))
+	}
+	for _, node := range c.Nodes {
+		view, _ := monitor.NewRemote(node.StateDir).Stored()
+		for _, gpu := range view.GPUs() {
+			fmt.Fprintf(&b, "%s %s: %s %s\n", node.Name, gpu.ID, gpu.Health.Status, gpu.Health.Describe())
+		}
+	}
+	return b.String()
+}
+
+func (c *cluster) wantText(what, got string, want ...string) {
+	c.t.Helper()
+	for _, part := range want {
+		if !strings.Contains(got, part) {
+			c.t.Errorf("%s lacks %q:\n%s", what, part, got)
+		}
+	}
+}
+
+func (c *cluster) nodeInfo(node *lab.Node) *api.Node {
+	c.t.Helper()
+	info, _, err := c.Nomad.Nodes().Info(node.ID, nil)
+	c.check(err)
+	return info
+}
+
+func (c *cluster) eligible(node *lab.Node) bool {
+	c.t.Helper()
+	return c.nodeInfo(node).SchedulingEligibility == api.NodeSchedulingEligible
+}
+
+func (c *cluster) awaitUnfenced(node *lab.Node) {
+	c.t.Helper()
+	c.await(node.Name+" to be eligible", func() bool { return c.eligible(node) })
+}
+
+// state is what a node has stored.
+func (c *cluster) state(node *lab.Node) health.State {
+	c.t.Helper()
+	view, err := monitor.NewRemote(node.StateDir).Stored()
+	c.check(err)
+	return view.Health
+}
+
+func (c *cluster) log(node *lab.Node) string {
+	c.t.Helper()
+	text, err := os.ReadFile(node.Agent.LogPath)
+	c.check(err)
+	return string(text)
+}
+
+// cli runs nomad-cuda, and returns its standard output.
+func (c *cluster) cli(args ...string) string {
+	c.t.Helper()
+	var stderr bytes.Buffer
+	cmd := c.Command(c.t.Context(), cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(c.t), "bin", "nomad-cuda")), args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		c.t.Fatalf("nomad-cuda %v: %v\n%s", args, err, &stderr)
+	}
+	return string(out)
+}
+
+func repoRoot(t *testing.T) string {
+	t.Helper()
+	root, err := simgpu.SourceRoot()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+func decodeJSON[T any](c *cluster, text string) (value T) {
+	c.t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		c.t.Fatalf("%v in %q", err, text)
+	}
+	return value
+}

@@ -1,0 +1,136 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
+)
+
+// runExample runs a file of example-hcl as its comment says to.
+func (c *cluster) runExample(name string, args ...string) {
+	c.t.Helper()
+	args = append(append([]string{"job", "run", "-detach"}, args...), filepath.Join("example-hcl", name))
+	cmd := c.Command(c.t.Context(), c.NomadPath, args...)
+	cmd.Dir = repoRoot(c.t)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		c.t.Fatalf("nomad job run %s: %v\n%s", name, err, out)
+	}
+}
+
+func TestTheExampleJobSolvesOnCUDA(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 1, GPUs: 2})
+	c.runExample("solve.nomad.hcl")
+
+	alloc := job{c, "solve"}.awaitComplete()
+	var output string
+	c.await("the result", func() bool {
+		output, _ = c.RunNomad(t.Context(), "alloc", "logs", "-stdout", alloc.ID)
+		return strings.HasSuffix(output, "}\n")
+	})
+	c.wantOptimum(output, transportOptimum)
+	solution, err := c.RunNomad(t.Context(), "alloc", "fs", alloc.ID, "alloc/data/solution.txt")
+	c.check(err)
+	c.wantText("the solution", solution, "Optimal", "north_ash")
+
+	// The start-up probe had the first context.
+	if contexts := c.gpuOf(alloc).contextsEver(); len(contexts) != 2 || contexts[1].Launches < 100 || contexts[1].Killed {
+		t.Errorf("the assigned GPU had the contexts %+v, want a probe's and the solve's", contexts)
+	}
+	c.wantNoneOutBut()
+}
+
+func TestNetlibModelsSolveOnCUDA(t *testing.T) {
+	source := os.Getenv("LP_DIR")
+	if source == "" {
+		t.Skip("set LP_DIR to a folder that holds netlib/")
+	}
+	c := start(t, lab.Config{Nodes: 1, GPUs: 3})
+	dir := labtest.Dir(t)
+	optima := map[string]float64{"afiro": -464.7531428571, "adlittle": 225494.9631624, "e226": -11.63892906637}
+	for name := range optima {
+		model, err := os.ReadFile(filepath.Join(source, "netlib", name+".mps.gz"))
+		c.check(err)
+		path := filepath.Join(dir, name+".mps.gz")
+		c.check(os.WriteFile(path, model, 0o644))
+
+		spec := filepath.Join(dir, name+".nomad.hcl")
+		c.check(os.WriteFile(spec, []byte(`job "`+name+`" {
+  type = "batch"
+  group "g" {
+    task "work" {
+      driver = "cuda"
+      config {
+        solve {
+          model     = "`+path+`"
+          tolerance = 1e-8
+        }
+      }
+      resources {
+        device "nvidia/gpu" {}
+      }
+    }
+  }
+}`), 0o644))
+		_, err = c.RunNomad(t.Context(), "job", "run", "-detach", spec)
+		c.check(err)
+	}
+	for name, optimum := range optima {
+		c.wantOptimum(c.awaitOutput(job{c, name}.awaitComplete(), "stdout", "}\n"), optimum)
+	}
+}
+
+func TestASolveWithAGPUNeverFallsBackToTheCPU(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 1, GPUs: 1, Node: func(n *lab.NodeConfig) { n.CUDALibrary = "/nonexistent/libcuda.so.1" }})
+
+	withGPU := c.solve("with-gpu", noRestarts, noReschedule)
+	c.awaitOutput(withGPU.await(0, "failed"), "stderr", "/nonexistent/libcuda.so.1")
+
+	without := c.solve("without", noGPU).awaitComplete()
+	if got := decodeJSON[solveResult](c, c.awaitOutput(without, "stdout", "}\n")); got.Backend != "cpu" || got.Status != "optimal" {
+		t.Errorf("a task without a GPU gave %+v, want an optimum from the CPU", got)
+	}
+}
+
+func TestBadTasksFailAtOnceWithTheCause(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 1, GPUs: 2})
+	model := func(key string, value any) map[string]any {
+		return solveConfig(map[string]any{"model": "m.mps", key: value})
+	}
+	cases := map[string]struct {
+		config  map[string]any
+		options []jobOption
+		want    string
+	}{
+		"empty":     {map[string]any{"max_moves": 1}, nil, "either a solve block or command must be set"},
+		"both":      {model("relax", true), []jobOption{withConfig("command", "true")}, "cannot be set together with command"},
+		"unknown":   {map[string]any{"command": "true", "comand": 1}, nil, `"comand"`},
+		"moves":     {map[string]any{"command": "true", "max_moves": 1.5}, nil, `max_moves is "1.5", but must be a whole number from 0 to 100`},
+		"backend":   {model("backend", "opencl"), nil, "auto, cuda or cpu"},
+		"limit":     {model("time_limit", 90), nil, `solve.time_limit is "90", but must be a duration`},
+		"no-device": {model("backend", "cuda"), []jobOption{noGPU}, `add device "nvidia/gpu"`},
+		"missing":   {map[string]any{"command": "no-such-program"}, nil, `command "no-such-program" is not in`},
+		"no-user":   {map[string]any{"command": "true"}, []jobOption{withTask(func(task *api.Task) { task.User = "no-such-user" })}, "no-such-user"},
+		"no-model":  {model("relax", true), nil, "m.mps: no such file"},
+		"bad-model": {model("model", "local/m.mps"), []jobOption{withFile("local/m.mps", "NAME x\nROWS\n Q cost\n")}, "line 3"},
+	}
+	for id, test := range cases {
+		c.submit(id, test.config, append(test.options, noReschedule)...)
+	}
+	for id, test := range cases {
+		j := job{c, id}
+		j.awaitEvents(0, test.want)
+		// The default policy would run it four times, over a minute.
+		if events := eventsOf(j.await(0, "failed").TaskStates); strings.Count(events, "Started:") > 1 {
+			t.Errorf("%s was run again:\n%s", id, events)
+		}
+	}
+	c.wantNoneOutBut()
+}
