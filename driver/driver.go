@@ -18,17 +18,22 @@ import (
 // ErrTaskNotFound has the text by which Nomad recognises it.
 var ErrTaskNotFound = errors.New("task not found for given id")
 
+// exTempFail is EX_TEMPFAIL of sysexits.h.
+const exTempFail = 75
+
 // Config is the driver's configuration.
 type Config struct {
 	Monitor monitor.Config
 	// DefaultUser runs tasks that name no user, if the agent is root.
 	DefaultUser string
 	AllowRoot   bool
+	// TemporaryCodes are the exit codes that mean "try again".
+	TemporaryCodes []int
 }
 
 // DefaultConfig is that of an unconfigured node.
 func DefaultConfig() Config {
-	return Config{Monitor: monitor.DefaultConfig(), DefaultUser: "nobody"}
+	return Config{Monitor: monitor.DefaultConfig(), DefaultUser: "nobody", TemporaryCodes: []int{exTempFail}}
 }
 
 // Driver runs a node's tasks.

@@ -16,9 +16,10 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/internal/self"
 )
 
-// process works out what to run, as whom and with what environment.
+// process works out what to run, as whom and with what environment. It
+// leaves a command to be looked for, since that can fail on one node alone.
 func (d *Driver) process(spec TaskSpec, gpus []string) (supervisor.Spec, error) {
-	process := supervisor.Spec{Dir: spec.Dir, Stdout: spec.Stdout, Stderr: spec.Stderr, ScanOutput: spec.ScanOutput}
+	process := supervisor.Spec{Dir: spec.dir(), Stdout: spec.Stdout, Stderr: spec.Stderr, ScanOutput: spec.ScanOutput}
 	account, err := d.account(spec.User)
 	if err != nil {
 		return process, err
@@ -39,8 +40,7 @@ func (d *Driver) process(spec TaskSpec, gpus []string) (supervisor.Spec, error) 
 		return process, err
 	}
 	process.Args = append([]string{spec.Command}, spec.Args...)
-	process.Path, err = findCommand(spec.Command, spec.Dir, env["PATH"])
-	return process, err
+	return process, nil
 }
 
 // account returns the user to switch to, or nil to stay the agent's.
@@ -88,7 +88,7 @@ func (d *Driver) environment(spec TaskSpec, gpus []string, account *user.User) m
 	// Nomad passes on the agent's own variables. Those that the job left alone
 	// describe the wrong user.
 	if account != nil {
-		for name, value := range map[string]string{"USER": account.Username, "LOGNAME": account.Username, "HOME": filepath.Join(spec.Dir, "local")} {
+		for name, value := range map[string]string{"USER": account.Username, "LOGNAME": account.Username, "HOME": filepath.Join(spec.dir(), "local")} {
 			if env[name] == os.Getenv(name) {
 				env[name] = value
 			}

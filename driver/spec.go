@@ -2,6 +2,7 @@ package driver
 
 import (
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -17,8 +18,9 @@ const (
 
 // TaskSpec is a task as Nomad describes it.
 type TaskSpec struct {
-	ID, Name                        string
-	Namespace, JobID, Alloc, NodeID string
+	ID, Name                string
+	Namespace, JobID, Alloc string
+	NodeID, NodeName        string
 
 	// Either Solve or Command is set.
 	Solve   *Solve
@@ -27,12 +29,14 @@ type TaskSpec struct {
 
 	MaxMoves   int
 	ScanOutput bool
+	// TemporaryCodes is nil for the driver's own list.
+	TemporaryCodes []int
 
 	User string
 	// DeviceEnv is the device plugin's reservation.
 	Env, DeviceEnv map[string]string
-	// Dir is the task's directory; Stdout and Stderr are its log FIFOs.
-	Dir, Stdout, Stderr string
+	// AllocDir holds the task's directory. Stdout and Stderr are its log FIFOs.
+	AllocDir, Stdout, Stderr string
 }
 
 // Solve is a run of the built-in solver. Paths start at the task's directory.
@@ -43,8 +47,16 @@ type Solve struct {
 	Relax  bool
 }
 
-func (s TaskSpec) attempt() health.Attempt {
-	attempt := health.Attempt{ID: s.ID, Namespace: s.Namespace, Job: s.JobID, Alloc: s.Alloc, Name: s.Name, MaxMoves: s.MaxMoves}
+func (s TaskSpec) dir() string { return filepath.Join(s.AllocDir, s.Name) }
+
+func (d *Driver) attempt(s TaskSpec) health.Attempt {
+	attempt := health.Attempt{
+		ID: s.ID, Namespace: s.Namespace, Job: s.JobID, Alloc: s.Alloc, Name: s.Name, Node: s.NodeName, AllocDir: s.AllocDir,
+		MaxMoves: s.MaxMoves, TemporaryCodes: s.TemporaryCodes,
+	}
+	if s.TemporaryCodes == nil {
+		attempt.TemporaryCodes = d.config.TemporaryCodes
+	}
 	// Only the reservation counts: a job can set any variable of its own.
 	if ids := s.DeviceEnv[NVIDIAVisibleDevices]; ids != "" {
 		attempt.GPUs = strings.Split(ids, ",")

@@ -1,67 +1,82 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"time"
+	"path/filepath"
 
 	"github.com/nomad-cuda/nomad-cuda/driver/supervisor"
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 	"github.com/nomad-cuda/nomad-cuda/internal/proc"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
-// admissionPatience outlasts a reset, a probe, and a predecessor's kill timeout.
-const admissionPatience = 5 * time.Minute
+// maxReason bounds an error that may quote the job, in the node's records.
+const maxReason = 400
 
-// TemporaryError is a failed start that Nomad's restart policy should retry. Any
-// other error from [Driver.Start] fails the allocation.
-type TemporaryError struct{ error }
-
-// Start returns once the task is running. Asked again for the same id, as after
-// a crash of the plugin, it starts no second copy.
+// Start returns once the task is running. An error fails the allocation, past
+// its restart policy. Asked again for the same id, as after a crash of the
+// plugin, it starts no second copy.
 func (d *Driver) Start(ctx context.Context, spec TaskSpec) error {
 	if t, err := d.task(spec.ID); err == nil {
 		return d.awaitStart(ctx, t)
 	}
-	attempt := spec.attempt()
+	attempt := d.attempt(spec)
+	d.monitor.Identify(monitor.Identity{ID: spec.NodeID, Name: spec.NodeName, AllocRoot: filepath.Dir(spec.AllocDir)})
 	process, err := d.process(spec, attempt.GPUs)
 	if err != nil {
-		return err
+		return d.Reject(spec, err)
 	}
-
-	d.monitor.SetNodeID(spec.NodeID)
-	if err = d.admit(ctx, attempt); err == nil {
-		process.GPUNodes = d.gpuNodes(attempt.GPUs)
-		err = d.launch(entry{Attempt: attempt, Solver: spec.Solve != nil, Boot: proc.BootID()}, process)
-	}
-	if err != nil {
+	if err := d.admit(ctx, attempt); err != nil {
 		d.forget(spec.ID)
 		return err
 	}
-	t, err := d.task(spec.ID)
+
+	// From here on, a failure may be the node's, and the rules judge it.
+	if process.Path == "" {
+		if process.Path, err = findCommand(spec.Command, spec.dir(), spec.Env["PATH"]); err != nil {
+			return d.failStart(ctx, attempt, "", err)
+		}
+	}
+	process.GPUNodes = d.gpuNodes(attempt.GPUs)
+	t, err := d.launch(entry{Attempt: attempt, Solver: spec.Solve != nil, Boot: proc.BootID()}, process)
 	if err != nil {
-		return err
+		return d.failStart(ctx, attempt, health.Temporary, err)
 	}
 	return d.awaitStart(ctx, t)
 }
 
+// Reject notes that a task's configuration is invalid, and returns the reason.
+func (d *Driver) Reject(spec TaskSpec, reason error) error {
+	d.monitor.Tell(health.TaskRejected{Attempt: d.attempt(spec), Reason: text.OneLine(reason.Error(), maxReason)})
+	return reason
+}
+
 // admit waits until the rules let the task start, or refuse it.
 func (d *Driver) admit(ctx context.Context, attempt health.Attempt) error {
-	ctx, cancel := context.WithTimeout(ctx, admissionPatience)
-	defer cancel()
 	d.monitor.Tell(health.TaskStarting{Attempt: attempt})
 	record, err := d.awaitRecord(ctx, attempt.ID, func(t *health.Task) bool { return t.Phase != health.Waiting })
-	switch {
-	case err != nil:
-		return TemporaryError{fmt.Errorf("the task's GPU did not become free: %w", err)}
-	case record.Phase == health.Refused:
+	if err == nil && record.Phase == health.Refused {
 		d.announce(attempt, record.Notices)
 		return errors.New(record.Failure)
-	default:
-		return nil
 	}
+	return err
+}
+
+// failStart ends an admitted task that has no supervisor.
+func (d *Driver) failStart(ctx context.Context, attempt health.Attempt, cause health.Cause, reason error) error {
+	defer d.forget(attempt.ID)
+	exit := health.Exit{Code: 1, Unstarted: true, Cause: cause, Detail: text.OneLine(reason.Error(), maxReason)}
+	d.monitor.Tell(health.TaskExited{Task: attempt.ID, Exit: exit})
+	record, err := d.awaitRecord(ctx, attempt.ID, func(t *health.Task) bool { return t.Phase == health.Released })
+	if err != nil {
+		return reason
+	}
+	d.announce(attempt, record.Notices)
+	return errors.New(cmp.Or(record.Failure, exit.Detail))
 }
 
 func (d *Driver) gpuNodes(gpus []string) []string {
@@ -75,25 +90,24 @@ func (d *Driver) gpuNodes(gpus []string) []string {
 	return nodes
 }
 
-func (d *Driver) launch(e entry, process supervisor.Spec) error {
-	err := d.writeEntry(e)
-	if err == nil {
-		err = supervisor.Launch(d.dirOf(e.Attempt.ID), process)
+func (d *Driver) launch(e entry, process supervisor.Spec) (*task, error) {
+	if err := d.writeEntry(e); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return TemporaryError{err}
+	if err := supervisor.Launch(d.dirOf(e.Attempt.ID), process); err != nil {
+		return nil, err
 	}
-	d.attach(e)
-	return nil
+	return d.attach(e), nil
 }
 
 func (d *Driver) awaitStart(ctx context.Context, t *task) error {
 	status, err := t.supervisor.Until(ctx, func(s supervisor.Status) bool { return s.PID != 0 || s.Over() })
-	if err == nil && status.StartError != "" {
-		d.forget(t.Attempt.ID)
-		return errors.New(status.StartError)
+	if err != nil || status.StartError == "" {
+		return err
 	}
-	return err
+	result, _ := d.Wait(ctx, t.Attempt.ID)
+	d.forget(t.Attempt.ID)
+	return errors.New(cmp.Or(result.Failure, status.StartError))
 }
 
 // forget removes every trace of a task whose processes are gone.

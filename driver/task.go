@@ -25,7 +25,7 @@ type task struct {
 }
 
 // attach joins a task's supervisor to the monitor, in both directions.
-func (d *Driver) attach(e entry) {
+func (d *Driver) attach(e entry) *task {
 	ctx, detach := context.WithCancel(d.background)
 	t := &task{entry: e, supervisor: supervisor.Attach(ctx, d.dirOf(e.Attempt.ID)), detach: detach, released: make(chan struct{})}
 	d.mu.Lock()
@@ -33,6 +33,7 @@ func (d *Driver) attach(e entry) {
 	d.mu.Unlock()
 	d.group.Go(func() { d.report(ctx, t) })
 	d.group.Go(func() { d.obey(ctx, t) })
+	return t
 }
 
 // report tells the rules what happens to a task.

@@ -16,6 +16,11 @@ type Attempt struct {
 	Name      string   `json:"name"`
 	GPUs      []string `json:"gpus,omitempty"`
 	MaxMoves  int      `json:"max_moves"`
+	// TemporaryCodes are the exit codes that mean "try again".
+	TemporaryCodes []int `json:"temporary_codes,omitempty"`
+	// Node is the node's name, and AllocDir the allocation's directory on it.
+	Node     string `json:"node"`
+	AllocDir string `json:"alloc_dir"`
 }
 
 func (a Attempt) sameTaskAs(b Attempt) bool { return a.Alloc == b.Alloc && a.Name == b.Name }

@@ -14,6 +14,8 @@ const (
 	Invalid Cause = "invalid"
 	// OutOfGPUMemory is the job's own problem, unless something else holds it.
 	OutOfGPUMemory Cause = "gpu-memory"
+	// Temporary is a race that was lost, as for a GPU in exclusive mode.
+	Temporary Cause = "temporary"
 )
 
 // CUDAUse is what is known of a task's contexts when it ended.
@@ -31,6 +33,8 @@ const (
 type Exit struct {
 	Code   int `json:"code"`
 	Signal int `json:"signal,omitempty"`
+	// Unstarted is set if its program could not be run at all.
+	Unstarted bool `json:"unstarted,omitempty"`
 	// Interrupted is set if it was told to stop before it ended.
 	Interrupted bool    `json:"interrupted,omitempty"`
 	CUDA        CUDAUse `json:"cuda,omitempty"`
@@ -38,7 +42,7 @@ type Exit struct {
 	// killed with a context open.
 	KilledStragglers bool  `json:"killed_stragglers,omitempty"`
 	Cause            Cause `json:"cause,omitempty"`
-	// Detail goes with Cause.
+	// Detail goes with Cause or Unstarted.
 	Detail string `json:"detail,omitempty"`
 }
 

@@ -1,8 +1,10 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -13,17 +15,37 @@ import (
 // nodeWait is short because the rules also act on a node that does not change.
 const nodeWait = 5 * time.Second
 
-// AgentNode returns the id of the agent's own node. It needs agent:read.
-func (c *Client) AgentNode(ctx context.Context) (string, error) {
-	var self api.AgentSelf
+// Identity is a node as Nomad knows it.
+type Identity struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// AllocRoot holds the allocations' directories.
+	AllocRoot string `json:"alloc_root"`
+}
+
+// AgentNode identifies the agent's own node. It needs agent:read.
+func (c *Client) AgentNode(ctx context.Context) (Identity, error) {
+	var self struct {
+		Stats  map[string]map[string]string
+		Config struct {
+			DataDir string
+			Client  struct{ AllocDir string }
+		}
+	}
 	if _, err := c.get(ctx, request{}, "/v1/agent/self", &self); err != nil {
-		return "", err
+		return Identity{}, err
 	}
-	id := self.Stats["client"]["node_id"]
-	if id == "" {
-		return "", errors.New("the agent at nomad.address is not a client")
+	identity := Identity{
+		ID:        self.Stats["client"]["node_id"],
+		AllocRoot: filepath.Clean(cmp.Or(self.Config.Client.AllocDir, filepath.Join(self.Config.DataDir, "alloc"))),
 	}
-	return id, nil
+	if identity.ID == "" {
+		return Identity{}, errors.New("the agent at nomad.address is not a client")
+	}
+	var node api.Node
+	_, err := c.get(ctx, request{}, "/v1/node/"+identity.ID, &node)
+	identity.Name = node.Name
+	return identity, err
 }
 
 // ReadNode returns the servers' view of a node. With after set, it first waits

@@ -2,22 +2,18 @@ package plugin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 	"github.com/nomad-cuda/nomad-cuda/plugin/proto/driverpb"
-	"github.com/nomad-cuda/nomad-cuda/plugin/proto/sharedpb"
 )
 
 // handleVersion is of the task handle. The handle holds only Nomad's own task:
@@ -41,16 +37,13 @@ func acknowledge(ctx context.Context, s *driverServer, call func(*driver.Driver)
 }
 
 func (s *driverServer) StartTask(ctx context.Context, r *driverpb.StartRequest) (*driverpb.StartResponse, error) {
-	spec, err := parseTask(r.GetTask())
-	if err != nil {
-		return nil, err
-	}
-	_, err = acknowledge(ctx, s, func(d *driver.Driver) error { return d.Start(ctx, spec) })
-	if _, temporary := errors.AsType[driver.TemporaryError](err); temporary {
-		recoverable, _ := status.New(codes.FailedPrecondition, err.Error()).WithDetails(&sharedpb.RecoverableError{Recoverable: true})
-		return nil, recoverable.Err()
-	}
-	if err != nil {
+	if _, err := acknowledge(ctx, s, func(d *driver.Driver) error {
+		spec, err := parseTask(r.GetTask())
+		if err != nil {
+			return d.Reject(spec, err)
+		}
+		return d.Start(ctx, spec)
+	}); err != nil {
 		return nil, err
 	}
 	handle := &driverpb.Handle{Version: handleVersion, Task: r.GetTask(), State: driverpb.TaskState_TASK_STATE_RUNNING}

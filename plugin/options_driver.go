@@ -24,6 +24,8 @@ type driverOptions struct {
 	DefaultUser string `hcl:"default_user"`
 	AllowRoot   bool   `hcl:"allow_root"`
 
+	TemporaryCodes []int `hcl:"temporary_exit_codes" min:"1" max:"255"`
+
 	NVMLLibrary   string        `hcl:"nvml_library"`
 	CUDALibrary   string        `hcl:"cuda_library"`
 	KernelLog     string        `hcl:"kernel_log"`
@@ -74,7 +76,7 @@ func defaultDriverOptions() driverOptions {
 	config := driver.DefaultConfig()
 	g := config.Monitor.GPU
 	return driverOptions{
-		StateDir: config.Monitor.StateDir, DefaultUser: config.DefaultUser,
+		StateDir: config.Monitor.StateDir, DefaultUser: config.DefaultUser, TemporaryCodes: config.TemporaryCodes,
 		NVMLLibrary: g.NVMLLibrary, CUDALibrary: g.CUDALibrary, KernelLog: g.KernelLog, NvidiaSMI: g.NvidiaSMI, DevDir: g.DevDir,
 		PollPeriod: g.PollPeriod, NVMLTimeout: g.Timeout, HeldMemoryMiB: g.HeldMemoryMiB,
 		Recovery:     recoveryOptions(config.Monitor.Policy),
@@ -95,8 +97,9 @@ func parseDriverConfig(msgpack []byte) (driver.Config, error) {
 		err = fmt.Errorf("xid: %w", err)
 	}
 	return driver.Config{
-		DefaultUser: o.DefaultUser,
-		AllowRoot:   o.AllowRoot,
+		DefaultUser:    o.DefaultUser,
+		AllowRoot:      o.AllowRoot,
+		TemporaryCodes: o.TemporaryCodes,
 		Monitor: monitor.Config{
 			StateDir: filepath.Clean(o.StateDir),
 			Policy:   health.Policy(o.Recovery),

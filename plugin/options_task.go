@@ -3,7 +3,6 @@ package plugin
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
@@ -14,11 +13,12 @@ import (
 
 // taskOptions is a task's config block.
 type taskOptions struct {
-	Solve      *solveOptions `hcl:"solve"`
-	Command    string        `hcl:"command"`
-	Args       []string      `hcl:"args"`
-	MaxMoves   int           `hcl:"max_moves" min:"0" max:"100"`
-	ScanOutput bool          `hcl:"scan_output"`
+	Solve          *solveOptions `hcl:"solve"`
+	Command        string        `hcl:"command"`
+	Args           []string      `hcl:"args"`
+	MaxMoves       int           `hcl:"max_moves" min:"0" max:"100"`
+	ScanOutput     bool          `hcl:"scan_output"`
+	TemporaryCodes []int         `hcl:"temporary_exit_codes" min:"1" max:"255"`
 }
 
 type solveOptions struct {
@@ -45,10 +45,10 @@ func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
 	err := decode(task.GetConfig(), &o)
 	spec := driver.TaskSpec{
 		ID: task.GetId(), Name: task.GetName(),
-		Namespace: task.GetNamespace(), JobID: task.GetJobId(), Alloc: task.GetAllocId(), NodeID: task.GetNodeId(),
-		Command: o.Command, Args: o.Args, MaxMoves: o.MaxMoves, ScanOutput: o.ScanOutput,
+		Namespace: task.GetNamespace(), JobID: task.GetJobId(), Alloc: task.GetAllocId(), NodeID: task.GetNodeId(), NodeName: task.GetNodeName(),
+		Command: o.Command, Args: o.Args, MaxMoves: o.MaxMoves, ScanOutput: o.ScanOutput, TemporaryCodes: o.TemporaryCodes,
 		User: task.GetUser(), Env: task.GetEnv(), DeviceEnv: task.GetDeviceEnv(),
-		Dir: filepath.Join(task.GetAllocDir(), task.GetName()), Stdout: task.GetStdoutPath(), Stderr: task.GetStderrPath(),
+		AllocDir: task.GetAllocDir(), Stdout: task.GetStdoutPath(), Stderr: task.GetStderrPath(),
 	}
 	switch {
 	case err != nil:

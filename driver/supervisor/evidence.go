@@ -8,19 +8,25 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/solver/exitcode"
 )
 
+// deviceBusy is the CUDA error of a GPU that is still another process's.
+const deviceBusy = 46
+
 // Evidence puts a status in the terms of the rules. The exit is nil while the
 // task runs. The exit code means something only if it is the built-in solver's.
 func (s Status) Evidence(solver bool) ([]health.Fault, *health.Exit) {
 	if s.StartError != "" {
-		return nil, &health.Exit{Code: 1}
+		return nil, &health.Exit{Code: 1, Unstarted: true, Detail: s.StartError}
 	}
 	failed := s.Exit != nil && !s.Exit.Succeeded() && !s.Exit.Interrupted
 	var faults []health.Fault
 	var cause health.Cause
+	var detail string
 	for _, finding := range s.Findings {
 		switch {
 		case finding.Class == scan.Sticky:
 			faults = append(faults, sticky(finding.Reason))
+		case finding.Code == deviceBusy:
+			cause, detail = health.Temporary, finding.Reason
 		case finding.Class == scan.Device && (finding.Conclusive() || failed):
 			// Any program can print this, so it must not count against the GPU
 			// by itself, or one job could retire a fleet.
@@ -34,7 +40,7 @@ func (s Status) Evidence(solver bool) ([]health.Fault, *health.Exit) {
 	}
 
 	exit := *s.Exit
-	exit.Cause = cause
+	exit.Cause, exit.Detail = cause, detail
 	if !solver {
 		return faults, &exit
 	}
@@ -45,7 +51,9 @@ func (s Status) Evidence(solver bool) ([]health.Fault, *health.Exit) {
 			faults = append(faults, sticky(complaint))
 		}
 	case exitcode.DeviceFault:
-		faults = append(faults, health.Fault{Kind: health.Device, Reason: "the solver reported a device error: " + complaint})
+		if cause != health.Temporary {
+			faults = append(faults, health.Fault{Kind: health.Device, Reason: "the solver reported a device error: " + complaint})
+		}
 	case exitcode.GPUMemory:
 		exit.Cause = health.OutOfGPUMemory
 	case exitcode.InvalidModel, exitcode.Usage:

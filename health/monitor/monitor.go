@@ -161,10 +161,10 @@ func (m *Monitor) Tell(event health.Event) {
 	m.update(func(*View) health.Event { return event })
 }
 
-// SetNodeID tells the monitor which node of the cluster it is on.
-func (m *Monitor) SetNodeID(id string) {
-	if id != "" && id != m.View().NodeID {
-		m.update(func(v *View) health.Event { v.NodeID = id; return nil })
+// Identify tells the monitor which node of the cluster it is on.
+func (m *Monitor) Identify(identity Identity) {
+	if identity.ID != "" && identity != m.View().Identity {
+		m.update(func(v *View) health.Event { v.Identity = identity; return nil })
 	}
 }
 

@@ -17,22 +17,22 @@ const recordPatience = 500 * time.Millisecond
 
 // nodeID asks the agent only until the first task has brought the id.
 func (m *Monitor) nodeID(ctx context.Context) (string, error) {
-	if id := m.View().NodeID; id != "" {
+	if id := m.View().Identity.ID; id != "" {
 		return id, nil
 	}
-	id, err := m.nomad.AgentNode(ctx)
+	agent, err := m.nomad.AgentNode(ctx)
 	if err != nil {
 		return "", err
 	}
 	// The address may be another client's, and that one must never be fenced.
-	node, err := m.nomad.ReadNode(ctx, id, 0)
+	node, err := m.nomad.ReadNode(ctx, agent.ID, 0)
 	if err != nil {
 		return "", err
 	}
 	for _, device := range m.View().Inventory.Devices {
 		if _, ours := node.GPUs[device.ID]; ours {
-			m.SetNodeID(id)
-			return id, nil
+			m.Identify(agent)
+			return agent.ID, nil
 		}
 	}
 	return "", errors.New("the agent at nomad.address does not show this node's GPUs")
@@ -62,7 +62,7 @@ func (m *Monitor) readNode(ctx context.Context, a health.ReadNode) (health.Event
 }
 
 func (m *Monitor) setEligibility(ctx context.Context, a health.SetEligibility) (health.Event, error) {
-	err := m.nomad.SetEligibility(ctx, m.View().NodeID, a.Eligible)
+	err := m.nomad.SetEligibility(ctx, m.View().Identity.ID, a.Eligible)
 	if m.forbidden(err, "node:write", "a faulted task is held until the servers see its GPU unhealthy") && !a.Eligible {
 		return health.EligibilitySet{Forbidden: true}, nil
 	}

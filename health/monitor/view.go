@@ -4,16 +4,20 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/health/gpu"
 	"github.com/nomad-cuda/nomad-cuda/internal/record"
+	"github.com/nomad-cuda/nomad-cuda/jobs"
 )
 
 // Node is what a node stores.
 type Node struct {
-	// NodeID is empty until a task or the agent has told it.
-	NodeID    string          `json:"node_id,omitempty"`
+	// Identity is zero until a task or the agent has told it.
+	Identity  Identity        `json:"identity,omitzero"`
 	Inventory gpu.Inventory   `json:"inventory"`
 	Health    health.State    `json:"health"`
 	KernelLog KernelLogCursor `json:"kernel_log"`
 }
+
+// Identity is a node as Nomad knows it.
+type Identity = jobs.Identity
 
 // KernelLogCursor keeps a restart from judging the same fault again.
 type KernelLogCursor struct {

@@ -530,6 +530,7 @@ type Task struct {
 	AllocId       string            `protobuf:"bytes,15,opt,name=alloc_id,json=allocId,proto3" json:"alloc_id,omitempty"`
 	JobId         string            `protobuf:"bytes,18,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	Namespace     string            `protobuf:"bytes,19,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	NodeName      string            `protobuf:"bytes,20,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
 	NodeId        string            `protobuf:"bytes,21,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -645,6 +646,13 @@ func (x *Task) GetJobId() string {
 func (x *Task) GetNamespace() string {
 	if x != nil {
 		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Task) GetNodeName() string {
+	if x != nil {
+		return x.NodeName
 	}
 	return ""
 }
@@ -1784,7 +1792,7 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"\x06Health\x12\x15\n" +
 	"\x11HEALTH_UNDETECTED\x10\x00\x12\x14\n" +
 	"\x10HEALTH_UNHEALTHY\x10\x01\x12\x12\n" +
-	"\x0eHEALTH_HEALTHY\x10\x02\"\xb7\x04\n" +
+	"\x0eHEALTH_HEALTHY\x10\x02\"\xd4\x04\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -1801,7 +1809,8 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"stderrPath\x12\x19\n" +
 	"\balloc_id\x18\x0f \x01(\tR\aallocId\x12\x15\n" +
 	"\x06job_id\x18\x12 \x01(\tR\x05jobId\x12\x1c\n" +
-	"\tnamespace\x18\x13 \x01(\tR\tnamespace\x12\x17\n" +
+	"\tnamespace\x18\x13 \x01(\tR\tnamespace\x12\x1b\n" +
+	"\tnode_name\x18\x14 \x01(\tR\bnodeName\x12\x17\n" +
 	"\anode_id\x18\x15 \x01(\tR\x06nodeId\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

@@ -232,52 +232,6 @@ func (*Attribute_StringValue) isAttribute_Value() {}
 
 func (*Attribute_BoolValue) isAttribute_Value() {}
 
-// RecoverableError, as the first detail of a gRPC status, sends a failed start
-// through the restart policy. Its full name is on the wire.
-type RecoverableError struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Recoverable   bool                   `protobuf:"varint,1,opt,name=recoverable,proto3" json:"recoverable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RecoverableError) Reset() {
-	*x = RecoverableError{}
-	mi := &file_sharedpb_shared_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RecoverableError) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RecoverableError) ProtoMessage() {}
-
-func (x *RecoverableError) ProtoReflect() protoreflect.Message {
-	mi := &file_sharedpb_shared_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RecoverableError.ProtoReflect.Descriptor instead.
-func (*RecoverableError) Descriptor() ([]byte, []int) {
-	return file_sharedpb_shared_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *RecoverableError) GetRecoverable() bool {
-	if x != nil {
-		return x.Recoverable
-	}
-	return false
-}
-
 type Spec_Object struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Members       map[string]*Spec       `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -287,7 +241,7 @@ type Spec_Object struct {
 
 func (x *Spec_Object) Reset() {
 	*x = Spec_Object{}
-	mi := &file_sharedpb_shared_proto_msgTypes[3]
+	mi := &file_sharedpb_shared_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -299,7 +253,7 @@ func (x *Spec_Object) String() string {
 func (*Spec_Object) ProtoMessage() {}
 
 func (x *Spec_Object) ProtoReflect() protoreflect.Message {
-	mi := &file_sharedpb_shared_proto_msgTypes[3]
+	mi := &file_sharedpb_shared_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -334,7 +288,7 @@ type Spec_Attr struct {
 
 func (x *Spec_Attr) Reset() {
 	*x = Spec_Attr{}
-	mi := &file_sharedpb_shared_proto_msgTypes[4]
+	mi := &file_sharedpb_shared_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +300,7 @@ func (x *Spec_Attr) String() string {
 func (*Spec_Attr) ProtoMessage() {}
 
 func (x *Spec_Attr) ProtoReflect() protoreflect.Message {
-	mi := &file_sharedpb_shared_proto_msgTypes[4]
+	mi := &file_sharedpb_shared_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -394,7 +348,7 @@ type Spec_Block struct {
 
 func (x *Spec_Block) Reset() {
 	*x = Spec_Block{}
-	mi := &file_sharedpb_shared_proto_msgTypes[5]
+	mi := &file_sharedpb_shared_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +360,7 @@ func (x *Spec_Block) String() string {
 func (*Spec_Block) ProtoMessage() {}
 
 func (x *Spec_Block) ProtoReflect() protoreflect.Message {
-	mi := &file_sharedpb_shared_proto_msgTypes[5]
+	mi := &file_sharedpb_shared_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,9 +426,7 @@ const file_sharedpb_shared_proto_rawDesc = "" +
 	"\n" +
 	"bool_value\x18\x04 \x01(\bH\x00R\tboolValue\x12\x12\n" +
 	"\x04unit\x18\x05 \x01(\tR\x04unitB\a\n" +
-	"\x05value\"4\n" +
-	"\x10RecoverableError\x12 \n" +
-	"\vrecoverable\x18\x01 \x01(\bR\vrecoverableB8Z6github.com/nomad-cuda/nomad-cuda/plugin/proto/sharedpbb\x06proto3"
+	"\x05valueB8Z6github.com/nomad-cuda/nomad-cuda/plugin/proto/sharedpbb\x06proto3"
 
 var (
 	file_sharedpb_shared_proto_rawDescOnce sync.Once
@@ -488,21 +440,20 @@ func file_sharedpb_shared_proto_rawDescGZIP() []byte {
 	return file_sharedpb_shared_proto_rawDescData
 }
 
-var file_sharedpb_shared_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_sharedpb_shared_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_sharedpb_shared_proto_goTypes = []any{
-	(*Spec)(nil),             // 0: hashicorp.nomad.plugins.shared.structs.Spec
-	(*Attribute)(nil),        // 1: hashicorp.nomad.plugins.shared.structs.Attribute
-	(*RecoverableError)(nil), // 2: hashicorp.nomad.plugins.shared.structs.RecoverableError
-	(*Spec_Object)(nil),      // 3: hashicorp.nomad.plugins.shared.structs.Spec.Object
-	(*Spec_Attr)(nil),        // 4: hashicorp.nomad.plugins.shared.structs.Spec.Attr
-	(*Spec_Block)(nil),       // 5: hashicorp.nomad.plugins.shared.structs.Spec.Block
-	nil,                      // 6: hashicorp.nomad.plugins.shared.structs.Spec.Object.MembersEntry
+	(*Spec)(nil),        // 0: hashicorp.nomad.plugins.shared.structs.Spec
+	(*Attribute)(nil),   // 1: hashicorp.nomad.plugins.shared.structs.Attribute
+	(*Spec_Object)(nil), // 2: hashicorp.nomad.plugins.shared.structs.Spec.Object
+	(*Spec_Attr)(nil),   // 3: hashicorp.nomad.plugins.shared.structs.Spec.Attr
+	(*Spec_Block)(nil),  // 4: hashicorp.nomad.plugins.shared.structs.Spec.Block
+	nil,                 // 5: hashicorp.nomad.plugins.shared.structs.Spec.Object.MembersEntry
 }
 var file_sharedpb_shared_proto_depIdxs = []int32{
-	3, // 0: hashicorp.nomad.plugins.shared.structs.Spec.object:type_name -> hashicorp.nomad.plugins.shared.structs.Spec.Object
-	4, // 1: hashicorp.nomad.plugins.shared.structs.Spec.attr:type_name -> hashicorp.nomad.plugins.shared.structs.Spec.Attr
-	5, // 2: hashicorp.nomad.plugins.shared.structs.Spec.block:type_name -> hashicorp.nomad.plugins.shared.structs.Spec.Block
-	6, // 3: hashicorp.nomad.plugins.shared.structs.Spec.Object.members:type_name -> hashicorp.nomad.plugins.shared.structs.Spec.Object.MembersEntry
+	2, // 0: hashicorp.nomad.plugins.shared.structs.Spec.object:type_name -> hashicorp.nomad.plugins.shared.structs.Spec.Object
+	3, // 1: hashicorp.nomad.plugins.shared.structs.Spec.attr:type_name -> hashicorp.nomad.plugins.shared.structs.Spec.Attr
+	4, // 2: hashicorp.nomad.plugins.shared.structs.Spec.block:type_name -> hashicorp.nomad.plugins.shared.structs.Spec.Block
+	5, // 3: hashicorp.nomad.plugins.shared.structs.Spec.Object.members:type_name -> hashicorp.nomad.plugins.shared.structs.Spec.Object.MembersEntry
 	0, // 4: hashicorp.nomad.plugins.shared.structs.Spec.Block.body:type_name -> hashicorp.nomad.plugins.shared.structs.Spec
 	0, // 5: hashicorp.nomad.plugins.shared.structs.Spec.Object.MembersEntry.value:type_name -> hashicorp.nomad.plugins.shared.structs.Spec
 	6, // [6:6] is the sub-list for method output_type
@@ -533,7 +484,7 @@ func file_sharedpb_shared_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sharedpb_shared_proto_rawDesc), len(file_sharedpb_shared_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
