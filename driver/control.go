@@ -16,6 +16,7 @@ import (
 // Result is a task's end as Nomad is to see it.
 type Result struct {
 	Code, Signal int
+	OOM          bool
 	// Failure, if set, makes it a failure whatever the code.
 	Failure string
 }
@@ -27,6 +28,10 @@ func (d *Driver) Wait(ctx context.Context, id string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	return t.wait(ctx)
+}
+
+func (t *task) wait(ctx context.Context) (Result, error) {
 	select {
 	case <-t.released:
 		return t.result, nil
@@ -50,9 +55,13 @@ func (d *Driver) Stop(ctx context.Context, id, signalName string, timeout time.D
 			d.announce(t.Attempt, []health.Notice{{At: time.Now(), Message: fmt.Sprintf("Stopping with SIGINT, since kill_signal is an %v", err)}})
 		}
 	}
-	d.monitor.Tell(health.TaskCancelled{Task: id})
+	return d.stopTask(ctx, t, signal, timeout)
+}
+
+func (d *Driver) stopTask(ctx context.Context, t *task, signal syscall.Signal, timeout time.Duration) error {
+	d.monitor.Tell(health.TaskCancelled{Task: t.Attempt.ID})
 	t.supervisor.Stop(signal, timeout)
-	_, err = d.Wait(ctx, id)
+	_, err := t.wait(ctx)
 	return err
 }
 
@@ -101,6 +110,7 @@ func (d *Driver) Destroy(ctx context.Context, id string, force bool) error {
 type Inspection struct {
 	Attempt        health.Attempt
 	PID            int
+	Cgroups        []string
 	Started, Ended time.Time
 	// Result is nil until [Driver.Wait] would return.
 	Result *Result
@@ -113,7 +123,7 @@ func (d *Driver) Inspect(id string) (Inspection, error) {
 		return Inspection{}, err
 	}
 	status := t.supervisor.Status()
-	inspection := Inspection{Attempt: t.Attempt, PID: status.PID, Started: status.Started}
+	inspection := Inspection{Attempt: t.Attempt, PID: status.PID, Cgroups: t.Cgroup.Dirs(), Started: status.Started}
 	select {
 	case <-t.released:
 		inspection.Ended, inspection.Result = status.Ended, &t.result

@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/nomad-cuda/nomad-cuda/driver/ledger"
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 )
@@ -27,13 +29,17 @@ type Config struct {
 	// DefaultUser runs tasks that name no user, if the agent is root.
 	DefaultUser string
 	AllowRoot   bool
+	Confinement Confinement
 	// TemporaryCodes are the exit codes that mean "try again".
 	TemporaryCodes []int
 }
 
 // DefaultConfig is that of an unconfigured node.
 func DefaultConfig() Config {
-	return Config{Monitor: monitor.DefaultConfig(), DefaultUser: "nobody", TemporaryCodes: []int{exTempFail}}
+	return Config{
+		Monitor: monitor.DefaultConfig(), DefaultUser: "nobody", TemporaryCodes: []int{exTempFail},
+		Confinement: Confinement{Enabled: true, MaxPIDs: defaultMaxPIDs},
+	}
 }
 
 // Driver runs a node's tasks.
@@ -41,7 +47,10 @@ type Driver struct {
 	config  Config
 	log     hclog.Logger
 	monitor *monitor.Monitor
+	ledger  ledger.Ledger
 	events  chan Event
+
+	enforcement Enforcement
 
 	// background outlasts any one call, and ends with [Driver.Close].
 	background context.Context
@@ -49,7 +58,8 @@ type Driver struct {
 	group      sync.WaitGroup
 
 	mu    sync.Mutex
-	tasks map[string]*task
+	tasks map[ledger.Key]*task
+	locks map[ledger.Key]chan struct{}
 }
 
 // Open starts the monitor and takes up the tasks that are already on the node,
@@ -59,10 +69,19 @@ func Open(ctx context.Context, config Config, log hclog.Logger) (*Driver, error)
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{config: config, log: log, monitor: m, events: make(chan Event, eventBacklog), tasks: map[string]*task{}}
+	d := &Driver{
+		config: config, log: log, monitor: m, events: make(chan Event, eventBacklog), enforcement: config.Confinement.Enforcement(),
+		ledger: ledger.Ledger{Root: filepath.Join(config.Monitor.StateDir, "tasks")},
+		tasks:  map[ledger.Key]*task{}, locks: map[ledger.Key]chan struct{}{},
+	}
 	d.background, d.stop = context.WithCancel(context.WithoutCancel(ctx))
 
-	entries := d.survivingEntries()
+	entries, err := d.survivors(ctx)
+	if err != nil {
+		d.stop()
+		m.Close()
+		return nil, err
+	}
 	var attempts []health.Attempt
 	for _, entry := range entries {
 		attempts = append(attempts, entry.Attempt)
@@ -72,6 +91,7 @@ func Open(ctx context.Context, config Config, log hclog.Logger) (*Driver, error)
 	for _, entry := range entries {
 		d.attach(entry)
 	}
+	d.group.Go(func() { d.audit(d.background) })
 	return d, nil
 }
 
@@ -84,14 +104,20 @@ func (d *Driver) Close() {
 // Monitor returns the node's monitor.
 func (d *Driver) Monitor() *monitor.Monitor { return d.monitor }
 
+// task finds a task that Nomad is asking about, and so has not lost track of.
 func (d *Driver) task(id string) (*task, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	t, ok := d.tasks[id]
-	if !ok {
+	t := d.taskAt(ledger.KeyOf(id))
+	if t == nil {
 		return nil, ErrTaskNotFound
 	}
+	t.claimed.Store(true)
 	return t, nil
+}
+
+func (d *Driver) taskAt(key ledger.Key) *task {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.tasks[key]
 }
 
 // Recover confirms that a task from before a restart is in hand. If it is not,

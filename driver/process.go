@@ -19,7 +19,7 @@ import (
 // process works out what to run, as whom and with what environment. It
 // leaves a command to be looked for, since that can fail on one node alone.
 func (d *Driver) process(spec TaskSpec, gpus []string) (supervisor.Spec, error) {
-	process := supervisor.Spec{Dir: spec.dir(), Stdout: spec.Stdout, Stderr: spec.Stderr, ScanOutput: spec.ScanOutput}
+	process := supervisor.Spec{Dir: spec.dir(), AllocDir: spec.AllocDir, Stdout: spec.Stdout, Stderr: spec.Stderr, ScanOutput: spec.ScanOutput}
 	account, err := d.account(spec.User)
 	if err != nil {
 		return process, err
@@ -35,7 +35,7 @@ func (d *Driver) process(spec TaskSpec, gpus []string) (supervisor.Spec, error) 
 	}
 
 	if spec.Solve != nil {
-		args, err := spec.Solve.arguments(d.config.Monitor.GPU.CUDALibrary, len(gpus) > 0)
+		args, err := spec.Solve.arguments(d.config.Monitor.GPU.CUDALibrary, len(gpus) > 0, spec.Resources.Cores)
 		process.Path, process.Args = self.Path, append([]string{self.Name}, args...)
 		return process, err
 	}
@@ -94,6 +94,12 @@ func (d *Driver) environment(spec TaskSpec, gpus []string, account *user.User) m
 			}
 		}
 	}
+	// The agent's temporary directory is out of the task's reach.
+	if env["TMPDIR"] == os.Getenv("TMPDIR") && d.enforcement.Mounts {
+		delete(env, "TMPDIR")
+	} else if env["TMPDIR"] == os.Getenv("TMPDIR") {
+		env["TMPDIR"] = filepath.Join(spec.dir(), "tmp")
+	}
 	maps.Copy(env, spec.DeviceEnv)
 	// Set even when empty: unset, it would show every GPU of the node.
 	env[CUDAVisibleDevices] = strings.Join(gpus, ",")
@@ -103,22 +109,4 @@ func (d *Driver) environment(spec TaskSpec, gpus []string, account *user.User) m
 		env["LD_LIBRARY_PATH"] = strings.Join(slices.Compact(dirs), string(filepath.ListSeparator))
 	}
 	return env
-}
-
-// findCommand looks where raw_exec does: in the task's directories, then on its PATH.
-func findCommand(command, taskDir, path string) (string, error) {
-	if filepath.IsAbs(command) {
-		return command, nil
-	}
-	dirs := []string{filepath.Join(taskDir, "local"), taskDir}
-	if !strings.Contains(command, "/") {
-		dirs = append(dirs, filepath.SplitList(path)...)
-	}
-	for _, dir := range dirs {
-		candidate := filepath.Join(dir, command)
-		if info, err := os.Stat(candidate); err == nil && info.Mode().IsRegular() && filepath.IsAbs(candidate) {
-			return candidate, nil
-		}
-	}
-	return "", fmt.Errorf("command %q is not in the task's directory, in its local/ or on its PATH", command)
 }

@@ -1,7 +1,9 @@
 package driver
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -37,6 +39,33 @@ type TaskSpec struct {
 	Env, DeviceEnv map[string]string
 	// AllocDir holds the task's directory. Stdout and Stderr are its log FIFOs.
 	AllocDir, Stdout, Stderr string
+
+	Resources Resources
+	Volumes   []Volume
+	// Devices are the device files that Nomad has reserved for it.
+	Devices []string
+	// NetworkNamespace is the path of the group's, if that has its own.
+	NetworkNamespace string
+}
+
+// Resources are what Nomad has allotted to a task. Zero stands for no limit.
+type Resources struct {
+	// MaxMemoryBytes, if set, is the limit instead, and negative for none.
+	MemoryBytes, MaxMemoryBytes int64
+	// MHz is its share of the CPUs, and Cores the same as a number of them.
+	MHz   int64
+	Cores float64
+	// CPUs are reserved cores, such as "0-3".
+	CPUs string
+	// Cgroup is the path of the control group that Nomad has chosen.
+	Cgroup string
+}
+
+// Volume is a path of the host, mounted for a task.
+type Volume struct {
+	// TaskPath is absolute, or starts at the task's directory.
+	HostPath, TaskPath string
+	ReadOnly           bool
 }
 
 // Solve is a run of the built-in solver. Paths start at the task's directory.
@@ -64,8 +93,11 @@ func (d *Driver) attempt(s TaskSpec) health.Attempt {
 	return attempt
 }
 
+// threadsFor rounds up, but not for an error in the last digits.
+func threadsFor(cores float64) int { return int(math.Ceil(cores * 0.999)) }
+
 // arguments returns the solver's command line, after the program's name.
-func (s Solve) arguments(cudaLibrary string, hasGPU bool) ([]string, error) {
+func (s Solve) arguments(cudaLibrary string, hasGPU bool, cores float64) ([]string, error) {
 	backend := s.Backend
 	switch {
 	case backend == options.CUDA && !hasGPU:
@@ -85,8 +117,8 @@ func (s Solve) arguments(cudaLibrary string, hasGPU bool) ([]string, error) {
 	if s.TimeLimit > 0 {
 		args = append(args, "-time-limit="+s.TimeLimit.String())
 	}
-	if s.Threads > 0 {
-		args = append(args, "-threads="+strconv.Itoa(s.Threads))
+	if threads := cmp.Or(s.Threads, threadsFor(cores)); threads > 0 {
+		args = append(args, "-threads="+strconv.Itoa(threads))
 	}
 	if s.Output != "" {
 		args = append(args, "-output="+s.Output)

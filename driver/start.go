@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 
+	"github.com/nomad-cuda/nomad-cuda/driver/ledger"
 	"github.com/nomad-cuda/nomad-cuda/driver/supervisor"
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
@@ -21,32 +21,50 @@ const maxReason = 400
 // its restart policy. Asked again for the same id, as after a crash of the
 // plugin, it starts no second copy.
 func (d *Driver) Start(ctx context.Context, spec TaskSpec) error {
-	if t, err := d.task(spec.ID); err == nil {
-		return d.awaitStart(ctx, t)
+	t, err := d.begin(ctx, spec)
+	if err != nil {
+		return err
+	}
+	status, err := t.supervisor.Until(ctx, func(s supervisor.Status) bool { return s.PID != 0 || s.Over() })
+	// A caller that has left will never have a handle.
+	t.claimed.Store(err == nil)
+	if err != nil || status.StartError == "" {
+		return err
+	}
+	result, _ := t.wait(ctx)
+	d.forget(spec.ID)
+	return errors.New(cmp.Or(result.Failure, status.StartError))
+}
+
+// begin returns the task, with a supervisor, or leaves nothing of it behind.
+func (d *Driver) begin(ctx context.Context, spec TaskSpec) (*task, error) {
+	key := ledger.KeyOf(spec.ID)
+	unlock, err := d.lock(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if t := d.taskAt(key); t != nil {
+		return t, nil
 	}
 	attempt := d.attempt(spec)
 	d.monitor.Identify(monitor.Identity{ID: spec.NodeID, Name: spec.NodeName, AllocRoot: filepath.Dir(spec.AllocDir)})
 	process, err := d.process(spec, attempt.GPUs)
-	if err != nil {
-		return d.Reject(spec, err)
+	if err = errors.Join(err, d.checkVolumes(spec)); err != nil {
+		return nil, d.Reject(spec, err)
 	}
 	if err := d.admit(ctx, attempt); err != nil {
-		d.forget(spec.ID)
-		return err
+		d.forgetLocked(spec.ID)
+		return nil, err
 	}
 
 	// From here on, a failure may be the node's, and the rules judge it.
-	if process.Path == "" {
-		if process.Path, err = findCommand(spec.Command, spec.dir(), spec.Env["PATH"]); err != nil {
-			return d.failStart(ctx, attempt, "", err)
-		}
-	}
-	process.GPUNodes = d.gpuNodes(attempt.GPUs)
-	t, err := d.launch(entry{Attempt: attempt, Solver: spec.Solve != nil, Boot: proc.BootID()}, process)
+	t, err := d.launch(spec, attempt, process)
 	if err != nil {
-		return d.failStart(ctx, attempt, health.Temporary, err)
+		defer d.forgetLocked(spec.ID)
+		return nil, d.failStart(ctx, attempt, err)
 	}
-	return d.awaitStart(ctx, t)
+	return t, nil
 }
 
 // Reject notes that a task's configuration is invalid, and returns the reason.
@@ -67,9 +85,8 @@ func (d *Driver) admit(ctx context.Context, attempt health.Attempt) error {
 }
 
 // failStart ends an admitted task that has no supervisor.
-func (d *Driver) failStart(ctx context.Context, attempt health.Attempt, cause health.Cause, reason error) error {
-	defer d.forget(attempt.ID)
-	exit := health.Exit{Code: 1, Unstarted: true, Cause: cause, Detail: text.OneLine(reason.Error(), maxReason)}
+func (d *Driver) failStart(ctx context.Context, attempt health.Attempt, reason error) error {
+	exit := health.Exit{Code: 1, Unstarted: true, Cause: health.Temporary, Detail: text.OneLine(reason.Error(), maxReason)}
 	d.monitor.Tell(health.TaskExited{Task: attempt.ID, Exit: exit})
 	record, err := d.awaitRecord(ctx, attempt.ID, func(t *health.Task) bool { return t.Phase == health.Released })
 	if err != nil {
@@ -90,38 +107,21 @@ func (d *Driver) gpuNodes(gpus []string) []string {
 	return nodes
 }
 
-func (d *Driver) launch(e entry, process supervisor.Spec) (*task, error) {
-	if err := d.writeEntry(e); err != nil {
+func (d *Driver) launch(spec TaskSpec, attempt health.Attempt, process supervisor.Spec) (*task, error) {
+	key, limits := ledger.KeyOf(spec.ID), d.limits(spec.Resources)
+	e := ledger.Entry{
+		Attempt: attempt, Solver: spec.Solve != nil, Boot: proc.BootID(), Cores: spec.Resources.Cores, MHz: spec.Resources.MHz,
+		Cgroup: d.enforcement.Cgroups.Plan(spec.Alloc+"."+string(key), spec.Resources.Cgroup, limits),
+	}
+	if err := d.ledger.Write(e); err != nil {
 		return nil, err
 	}
-	if err := supervisor.Launch(d.dirOf(e.Attempt.ID), process); err != nil {
+	if err := e.Cgroup.Create(limits); err != nil {
+		return nil, err
+	}
+	process.Cgroup, process.Confinement, process.GPUNodes = e.Cgroup, d.confinement(spec, attempt.GPUs), d.gpuNodes(attempt.GPUs)
+	if err := supervisor.Launch(d.ledger.Dir(key), process); err != nil {
 		return nil, err
 	}
 	return d.attach(e), nil
-}
-
-func (d *Driver) awaitStart(ctx context.Context, t *task) error {
-	status, err := t.supervisor.Until(ctx, func(s supervisor.Status) bool { return s.PID != 0 || s.Over() })
-	if err != nil || status.StartError == "" {
-		return err
-	}
-	result, _ := d.Wait(ctx, t.Attempt.ID)
-	d.forget(t.Attempt.ID)
-	return errors.New(cmp.Or(result.Failure, status.StartError))
-}
-
-// forget removes every trace of a task whose processes are gone.
-func (d *Driver) forget(id string) {
-	d.mu.Lock()
-	t := d.tasks[id]
-	delete(d.tasks, id)
-	d.mu.Unlock()
-	if t != nil {
-		t.supervisor.Dismiss()
-		t.detach()
-	}
-	if err := os.RemoveAll(d.dirOf(id)); err != nil {
-		d.log.Warn("cannot remove a task's records", "error", err)
-	}
-	d.monitor.Tell(health.TaskForgotten{Task: id})
 }

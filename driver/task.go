@@ -2,9 +2,11 @@ package driver
 
 import (
 	"context"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/nomad-cuda/nomad-cuda/driver/ledger"
 	"github.com/nomad-cuda/nomad-cuda/driver/supervisor"
 	"github.com/nomad-cuda/nomad-cuda/health"
 )
@@ -15,9 +17,12 @@ const haltGrace = 2 * time.Second
 
 // task is an attempt that has a supervisor.
 type task struct {
-	entry
+	ledger.Entry
 	supervisor *supervisor.Client
 	detach     context.CancelFunc
+	attached   time.Time
+	// claimed is set once Nomad knows of the task, or the audit is ending it.
+	claimed atomic.Bool
 
 	// released is closed once result is set, and its events are on their way.
 	released chan struct{}
@@ -25,11 +30,15 @@ type task struct {
 }
 
 // attach joins a task's supervisor to the monitor, in both directions.
-func (d *Driver) attach(e entry) *task {
+func (d *Driver) attach(e ledger.Entry) *task {
 	ctx, detach := context.WithCancel(d.background)
-	t := &task{entry: e, supervisor: supervisor.Attach(ctx, d.dirOf(e.Attempt.ID)), detach: detach, released: make(chan struct{})}
+	key := ledger.KeyOf(e.Attempt.ID)
+	t := &task{
+		Entry: e, supervisor: supervisor.Attach(ctx, d.ledger.Dir(key), e.Cgroup),
+		detach: detach, attached: time.Now(), released: make(chan struct{}),
+	}
 	d.mu.Lock()
-	d.tasks[e.Attempt.ID] = t
+	d.tasks[key] = t
 	d.mu.Unlock()
 	d.group.Go(func() { d.report(ctx, t) })
 	d.group.Go(func() { d.obey(ctx, t) })
@@ -69,7 +78,7 @@ func (d *Driver) obey(ctx context.Context, t *task) {
 	if err != nil {
 		return
 	}
-	t.result = Result{Code: record.Exit.Code, Signal: record.Exit.Signal, Failure: record.Failure}
+	t.result = Result{Code: record.Exit.Code, Signal: record.Exit.Signal, OOM: record.Exit.OOM, Failure: record.Failure}
 	close(t.released)
 	if record.Superseded {
 		// Nomad has lost track of it, and will never ask.

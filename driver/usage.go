@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/nomad-cuda/nomad-cuda/driver/cgroup"
 	"github.com/nomad-cuda/nomad-cuda/internal/proc"
 )
 
@@ -14,9 +15,12 @@ const clockTick = 10 * time.Millisecond
 // Usage is what a task's processes consume.
 type Usage struct {
 	At time.Time
-	// User and System are CPU time since the start.
-	User, System time.Duration
-	RSS          uint64
+	cgroup.Usage
+	// Full is set if a cgroup gave the figures. Otherwise there are only User,
+	// System and RSS.
+	Full bool
+	// CoreMHz is what a whole CPU counts as in Nomad, or 0 if that is unknown.
+	CoreMHz float64
 }
 
 // Usage measures a task.
@@ -26,6 +30,13 @@ func (d *Driver) Usage(id string) (Usage, error) {
 		return Usage{}, err
 	}
 	usage, status := Usage{At: time.Now()}, t.supervisor.Status()
+	if t.Cores > 0 {
+		usage.CoreMHz = float64(t.MHz) / t.Cores
+	}
+	if measured, ok := t.Cgroup.Usage(); ok {
+		usage.Usage, usage.Full = measured, true
+		return usage, nil
+	}
 	if status.Over() || status.Supervisor == 0 {
 		return usage, nil
 	}

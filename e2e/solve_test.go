@@ -52,8 +52,8 @@ func TestNetlibModelsSolveOnCUDA(t *testing.T) {
 	if source == "" {
 		t.Skip("set LP_DIR to a folder that holds netlib/")
 	}
-	c := start(t, lab.Config{Nodes: 1, GPUs: 3})
 	dir := labtest.Dir(t)
+	c := start(t, lab.Config{Nodes: 1, GPUs: 3, ReadPaths: []string{dir}})
 	optima := map[string]float64{"afiro": -464.7531428571, "adlittle": 225494.9631624, "e226": -11.63892906637}
 	for name := range optima {
 		model, err := os.ReadFile(filepath.Join(source, "netlib", name+".mps.gz"))

@@ -44,6 +44,9 @@ type GPU struct {
 	// EvictBefore is set while other drivers' allocations are to be moved off.
 	EvictBefore time.Time `json:"evict_before,omitzero"`
 
+	// StuckTask is set while a process of that task has outlived SIGKILL.
+	StuckTask string `json:"stuck_task,omitempty"`
+
 	// Generation rises with each fault and order. A probe vouches only for
 	// the generation in which it began.
 	Generation int `json:"generation"`
@@ -232,6 +235,7 @@ func (s *step) advanceGPUs() {
 		if gpu.Absent || !s.Surveyed {
 			continue
 		}
+		s.keepOutWhileStuck(gpu)
 		s.advanceRecovery(gpu)
 		// An allocation that is stopped before the guard stands could be
 		// placed on the same GPU again.

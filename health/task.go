@@ -183,7 +183,7 @@ func (s *step) idle(gpu *GPU) bool {
 			return false
 		}
 	}
-	return s.holderOf(gpu.ID) == nil
+	return s.holderOf(gpu.ID) == nil && gpu.StuckTask == ""
 }
 
 func (s *step) advanceTasks() {

@@ -42,6 +42,10 @@ type Exit struct {
 	// killed with a context open.
 	KilledStragglers bool  `json:"killed_stragglers,omitempty"`
 	Cause            Cause `json:"cause,omitempty"`
+	// OOM is set if it failed after the kernel killed a process for its memory.
+	OOM bool `json:"oom,omitempty"`
+	// StuckPID is a process that has outlived SIGKILL, and is not waited for.
+	StuckPID int `json:"stuck_pid,omitempty"`
 	// Detail goes with Cause or Unstarted.
 	Detail string `json:"detail,omitempty"`
 }
@@ -85,6 +89,7 @@ func (e TaskExited) apply(s *step) {
 		return
 	}
 	task.Exit, task.Exited, task.Halt = e.Exit, s.now, false
+	s.noteKills(task)
 
 	signal := e.Exit.FatalSignal()
 	mayHold := e.Exit.CUDA == MayHoldContext || task.SeenOnGPU && e.Exit.CUDA != ReleasedContext

@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -55,6 +56,9 @@ func (s *driverServer) open(ctx context.Context) (*driver.Driver, error) {
 			return nil, fmt.Errorf("the cuda driver cannot start: %w", err)
 		}
 		s.driver = d
+		if lacking := unenforced(s.config.Confinement.Enforcement()); lacking != "" {
+			s.log.Warn("tasks are not fully confined on this node", "unenforced", lacking)
+		}
 	}
 	return s.driver, nil
 }
@@ -63,16 +67,27 @@ func (*driverServer) TaskConfigSchema(context.Context, *emptypb.Empty) (*driverp
 	return &driverpb.Schema{Spec: schemaOf[taskOptions]()}, nil
 }
 
+func (s *driverServer) enforcement() driver.Enforcement {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.config.Confinement.Enforcement()
+}
+
+// Capabilities claims no isolation of files, since a task's paths are the host's.
+// A volume that cannot be mounted is refused at the start, with the reason.
 func (*driverServer) Capabilities(context.Context, *emptypb.Empty) (*driverpb.CapabilitiesResponse, error) {
+	modes := []driverpb.Capabilities_NetworkMode{driverpb.Capabilities_NETWORK_MODE_HOST, driverpb.Capabilities_NETWORK_MODE_GROUP}
 	return &driverpb.CapabilitiesResponse{Capabilities: &driverpb.Capabilities{
-		Signals:      true,
-		NetworkModes: []driverpb.Capabilities_NetworkMode{driverpb.Capabilities_NETWORK_MODE_HOST},
-		Mounts:       driverpb.Capabilities_MOUNTS_NONE,
+		Signals: true, Exec: true, NetworkModes: modes, Mounts: driverpb.Capabilities_MOUNTS_ANY,
 	}}, nil
 }
 
 func (s *driverServer) Fingerprint(_ *emptypb.Empty, stream grpc.ServerStreamingServer[driverpb.FingerprintResponse]) error {
-	ctx, send := stream.Context(), onlyChanges(stream)
+	ctx, sendChange, enforced := stream.Context(), onlyChanges(stream), enforcementAttributes(s.enforcement())
+	send := func(response *driverpb.FingerprintResponse) error {
+		maps.Copy(response.GetAttributes(), enforced)
+		return sendChange(response)
+	}
 	d, err := s.open(ctx)
 	for ; err != nil; d, err = s.open(ctx) {
 		if err := send(driverFingerprint(monitor.View{}, err.Error())); err != nil || !wait.For(ctx, reopenPeriod) {

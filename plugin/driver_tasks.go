@@ -65,7 +65,7 @@ func (s *driverServer) WaitTask(ctx context.Context, r *driverpb.TaskRequest) (*
 }
 
 func exitOf(result driver.Result) *driverpb.Exit {
-	return &driverpb.Exit{Code: int32(result.Code), Signal: int32(result.Signal)}
+	return &driverpb.Exit{Code: int32(result.Code), Signal: int32(result.Signal), Oom: result.OOM}
 }
 
 func (s *driverServer) StopTask(ctx context.Context, r *driverpb.StopRequest) (*emptypb.Empty, error) {
@@ -95,7 +95,9 @@ func (s *driverServer) InspectTask(ctx context.Context, r *driverpb.TaskRequest)
 		if task.Result != nil {
 			state.State, state.Exit = driverpb.TaskState_TASK_STATE_EXITED, exitOf(*task.Result)
 		}
-		details := map[string]string{"pid": strconv.Itoa(task.PID), "gpus": strings.Join(task.Attempt.GPUs, ",")}
+		details := map[string]string{
+			"pid": strconv.Itoa(task.PID), "gpus": strings.Join(task.Attempt.GPUs, ","), "cgroups": strings.Join(task.Cgroups, ","),
+		}
 		return &driverpb.InspectResponse{Status: state, Details: &driverpb.InspectResponse_Details{Attributes: details}}, nil
 	})
 }
@@ -146,11 +148,17 @@ func usageBetween(last, now driver.Usage) *driverpb.Usage {
 		return 100 * float64(max(spent, 0)) / float64(max(now.At.Sub(last.At), 1))
 	}
 	user, system := percent(now.User-last.User), percent(now.System-last.System)
-	return &driverpb.Usage{
-		Cpu: &driverpb.CPU{
-			User: user, System: system, Percent: user + system,
-			Measured: []driverpb.CPU_Field{driverpb.CPU_FIELD_SYSTEM, driverpb.CPU_FIELD_USER, driverpb.CPU_FIELD_PERCENT},
-		},
-		Memory: &driverpb.Memory{Rss: now.RSS, Measured: []driverpb.Memory_Field{driverpb.Memory_FIELD_RSS}},
+	cpu := &driverpb.CPU{
+		User: user, System: system, Percent: user + system, Ticks: (user + system) / 100 * now.CoreMHz,
+		Measured: []driverpb.CPU_Field{driverpb.CPU_FIELD_SYSTEM, driverpb.CPU_FIELD_USER, driverpb.CPU_FIELD_PERCENT},
 	}
+	memory := &driverpb.Memory{Rss: now.RSS, Measured: []driverpb.Memory_Field{driverpb.Memory_FIELD_RSS}}
+	if now.Full {
+		cpu.ThrottledPeriods, cpu.ThrottledTime = now.ThrottledPeriods, uint64(now.Throttled)
+		cpu.Measured = append(cpu.Measured, driverpb.CPU_FIELD_THROTTLED_PERIODS, driverpb.CPU_FIELD_THROTTLED_TIME)
+		memory.Cache, memory.Peak, memory.Usage, memory.Swap = now.Cache, now.Peak, now.Total, now.Swap
+		memory.Measured = append(memory.Measured,
+			driverpb.Memory_FIELD_CACHE, driverpb.Memory_FIELD_PEAK, driverpb.Memory_FIELD_USAGE, driverpb.Memory_FIELD_SWAP)
+	}
+	return &driverpb.Usage{Cpu: cpu, Memory: memory}
 }

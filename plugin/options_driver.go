@@ -36,11 +36,12 @@ type driverOptions struct {
 	NVMLTimeout   time.Duration `hcl:"nvml_timeout" min:"1s" max:"10m"`
 	HeldMemoryMiB int64         `hcl:"held_memory_mib" min:"0" max:"1048576"`
 
-	Recovery     recoveryOptions `hcl:"recovery"`
-	Xid          xidOptions      `hcl:"xid"`
-	Nomad        endpointOptions `hcl:"nomad"`
-	Consul       endpointOptions `hcl:"consul"`
-	ConsulPrefix string          `hcl:"consul_prefix"`
+	Recovery     recoveryOptions    `hcl:"recovery"`
+	Confinement  confinementOptions `hcl:"confinement"`
+	Xid          xidOptions         `hcl:"xid"`
+	Nomad        endpointOptions    `hcl:"nomad"`
+	Consul       endpointOptions    `hcl:"consul"`
+	ConsulPrefix string             `hcl:"consul_prefix"`
 }
 
 // recoveryOptions has the fields of [health.Policy].
@@ -80,6 +81,7 @@ func defaultDriverOptions() driverOptions {
 		NVMLLibrary: g.NVMLLibrary, CUDALibrary: g.CUDALibrary, KernelLog: g.KernelLog, NvidiaSMI: g.NvidiaSMI, DevDir: g.DevDir,
 		PollPeriod: g.PollPeriod, NVMLTimeout: g.Timeout, HeldMemoryMiB: g.HeldMemoryMiB,
 		Recovery:     recoveryOptions(config.Monitor.Policy),
+		Confinement:  confinementOptions(config.Confinement),
 		ConsulPrefix: config.Monitor.Consul.Prefix,
 	}
 }
@@ -100,6 +102,7 @@ func parseDriverConfig(msgpack []byte) (driver.Config, error) {
 		DefaultUser:    o.DefaultUser,
 		AllowRoot:      o.AllowRoot,
 		TemporaryCodes: o.TemporaryCodes,
+		Confinement:    driver.Confinement(o.Confinement),
 		Monitor: monitor.Config{
 			StateDir: filepath.Clean(o.StateDir),
 			Policy:   health.Policy(o.Recovery),
@@ -126,6 +129,7 @@ func (o driverOptions) validate() error {
 		require(o.DefaultUser != "", "default_user", o.DefaultUser, "a user's name"),
 		require(o.AllowRoot || o.DefaultUser != "root", "default_user", o.DefaultUser, "another user, unless allow_root is true"),
 		gpuIDs(o.IgnoredGPUs),
+		o.Confinement.validate(),
 		require(period == 0 || period >= time.Second, "recovery.probe_period", period.String(), `1s or more, or "0s" for never`),
 		require(regexp.MustCompile(`^[\w-]+(/[\w-]+)*$`).MatchString(o.ConsulPrefix), "consul_prefix", o.ConsulPrefix,
 			"names of letters, digits, - and _, joined by /"),

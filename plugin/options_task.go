@@ -3,6 +3,7 @@ package plugin
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
@@ -49,6 +50,13 @@ func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
 		Command: o.Command, Args: o.Args, MaxMoves: o.MaxMoves, ScanOutput: o.ScanOutput, TemporaryCodes: o.TemporaryCodes,
 		User: task.GetUser(), Env: task.GetEnv(), DeviceEnv: task.GetDeviceEnv(),
 		AllocDir: task.GetAllocDir(), Stdout: task.GetStdoutPath(), Stderr: task.GetStderrPath(),
+		Resources: resourcesOf(task.GetResources()), NetworkNamespace: task.GetNetwork().GetNamespacePath(),
+	}
+	for _, mount := range task.GetMounts() {
+		spec.Volumes = append(spec.Volumes, driver.Volume{HostPath: mount.GetHostPath(), TaskPath: mount.GetTaskPath(), ReadOnly: mount.GetReadOnly()})
+	}
+	for _, device := range task.GetDevices() {
+		spec.Devices = append(spec.Devices, device.GetHostPath())
 	}
 	switch {
 	case err != nil:
@@ -63,6 +71,15 @@ func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
 		return spec, fmt.Errorf("invalid task config: %w", err)
 	}
 	return spec, nil
+}
+
+func resourcesOf(r *driverpb.Resources) driver.Resources {
+	memory, linux := r.GetAllotted().GetMemory(), r.GetLinux()
+	return driver.Resources{
+		MemoryBytes: memory.GetMb() << 20, MaxMemoryBytes: memory.GetMaxMb() << 20,
+		MHz: linux.GetCpuShares(), Cores: linux.GetCpuFraction() * float64(runtime.NumCPU()),
+		CPUs: linux.GetCpuset(), Cgroup: linux.GetCgroupPath(),
+	}
 }
 
 func (o *solveOptions) parse() (*driver.Solve, error) {

@@ -7,15 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
+	"github.com/nomad-cuda/nomad-cuda/driver/cgroup"
 	"github.com/nomad-cuda/nomad-cuda/health"
-	"github.com/nomad-cuda/nomad-cuda/internal/proc"
 	"github.com/nomad-cuda/nomad-cuda/internal/self"
 	"github.com/nomad-cuda/nomad-cuda/internal/unixsock"
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
@@ -62,14 +61,15 @@ func Stored(dir string) (Status, error) {
 // Client is the driver's end of a supervisor.
 type Client struct {
 	dir    string
+	group  cgroup.Group
 	conn   wait.Value[net.Conn]
 	status wait.Value[Status]
 }
 
 // Attach follows the supervisor in dir until ctx ends, whether it is alive, has
 // finished or was killed. The status always comes to an exit or a start error.
-func Attach(ctx context.Context, dir string) *Client {
-	c := &Client{dir: dir}
+func Attach(ctx context.Context, dir string, group cgroup.Group) *Client {
+	c := &Client{dir: dir, group: group}
 	conn, err := unixsock.Dial(ctx, filepath.Join(dir, socketFile))
 	c.conn.Set(conn)
 	go c.follow(ctx, conn, err)
@@ -77,8 +77,7 @@ func Attach(ctx context.Context, dir string) *Client {
 }
 
 func (c *Client) follow(ctx context.Context, conn net.Conn, err error) {
-	// Only a refusal proves the supervisor dead; other errors are this process's.
-	for !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, fs.ErrNotExist) {
+	for !refused(err) {
 		if err == nil {
 			c.conn.Set(conn)
 			c.listen(ctx, conn)
@@ -97,10 +96,13 @@ func (c *Client) follow(ctx context.Context, conn net.Conn, err error) {
 		status = stored
 	}
 	if !status.Over() {
-		if !c.killOrphans(ctx) {
+		patience, cancel := context.WithTimeout(ctx, stuckAfter)
+		defer cancel()
+		stuck := killOrphans(patience, c.dir, c.group)
+		if ctx.Err() != nil {
 			return
 		}
-		status = status.orphaned()
+		status = status.orphaned(stuck)
 	}
 	c.status.Set(status)
 }
@@ -108,6 +110,9 @@ func (c *Client) follow(ctx context.Context, conn net.Conn, err error) {
 func (c *Client) listen(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if json.NewEncoder(conn).Encode(request{Follow: true}) != nil {
+		return
+	}
 	for lines := bufio.NewReader(conn); ; {
 		line, err := lines.ReadBytes('\n')
 		if err != nil {
@@ -119,32 +124,18 @@ func (c *Client) listen(ctx context.Context, conn net.Conn) {
 	}
 }
 
-// killOrphans ends what a killed supervisor left. It reports whether all is gone.
-func (c *Client) killOrphans(ctx context.Context) bool {
-	for {
-		orphans := proc.WithEnv(markerVariable + "=" + c.dir)
-		if len(orphans) == 0 {
-			return true
-		}
-		for _, pid := range orphans {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
-		if !wait.For(ctx, killPeriod) {
-			return false
-		}
-	}
-}
-
 // Over reports whether the task has ended or failed to start.
 func (s Status) Over() bool { return s.Exit != nil || s.StartError != "" }
 
 // orphaned is the status of a task that died with its supervisor.
-func (s Status) orphaned() Status {
+func (s Status) orphaned(stuck int) Status {
 	exit := health.KilledBy(int(syscall.SIGKILL))
+	// That is no fault of the job, which deserves another try.
+	exit.Cause, exit.Detail, exit.StuckPID = health.Temporary, "the task's supervisor was killed", stuck
 	if s.UsedCUDA {
 		exit.CUDA = health.MayHoldContext
 	}
-	s.Exit, s.Ended, s.LastWords = &exit, time.Now(), "the task's supervisor was killed"
+	s.Exit, s.Ended, s.LastWords = &exit, time.Now(), exit.Detail
 	return s
 }
 
@@ -170,9 +161,6 @@ func (c *Client) Stop(signal syscall.Signal, timeout time.Duration) {
 	// It fails only for a supervisor that is gone, and its task with it.
 	_ = c.send(request{Signal: signal, Stop: true, Timeout: timeout})
 }
-
-// Dismiss ends a supervisor that has stayed on after its task.
-func (c *Client) Dismiss() { _ = c.send(request{Dismiss: true}) }
 
 func (c *Client) send(r request) error {
 	conn, _ := c.conn.Get()

@@ -56,6 +56,8 @@ func (c *contexts) watch(nodes []string) error {
 	}
 	events := os.NewFile(uintptr(fd), "inotify")
 	for _, node := range nodes {
+		// In its own mount namespace, a task has the file under the given name.
+		c.nodes = append(c.nodes, node)
 		if node, err = filepath.EvalSymlinks(node); err == nil {
 			_, err = unix.InotifyAddWatch(fd, node, unix.IN_OPEN)
 		}

@@ -40,7 +40,9 @@ func (s Status) Evidence(solver bool) ([]health.Fault, *health.Exit) {
 	}
 
 	exit := *s.Exit
-	exit.Cause, exit.Detail = cause, detail
+	if cause != "" {
+		exit.Cause, exit.Detail = cause, detail
+	}
 	if !solver {
 		return faults, &exit
 	}

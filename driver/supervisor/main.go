@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,32 +10,43 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nomad-cuda/nomad-cuda/health/scan"
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 )
 
+const oomScoreFile = "/proc/self/oom_score_adj"
+
 // supervisor is the process's shared state.
 type supervisor struct {
-	dir      string
-	status   wait.Value[Status]
-	requests chan request
+	dir    string
+	status wait.Value[Status]
+	inbox
+	dismiss func()
+	// over is closed when the tree has stopped reading the inbox.
+	over chan struct{}
 
 	// recording keeps the file in the order of the changes.
 	recording sync.Mutex
 }
 
+// inbox is all that is asked of a task's tree.
+type inbox struct {
+	requests  chan request
+	guests    chan *guest
+	shutdown  chan os.Signal
+	dismissed <-chan struct{}
+}
+
 // Main is the supervisor process. Its argument is its directory, and its
 // standard input a [Spec].
 func Main(args []string, stdin io.Reader, stderr io.Writer) int {
-	// The task's death signal is tied to the thread that starts it.
-	runtime.LockOSThread()
-
 	var spec Spec
 	socket := os.NewFile(listenerFD, socketFile)
 	listener, err := net.FileListener(socket)
@@ -47,58 +59,72 @@ func Main(args []string, stdin io.Reader, stderr io.Writer) int {
 		fmt.Fprintln(stderr, "the supervisor is started by the cuda driver:", err)
 		return 1
 	}
+	// An agent is often exempt from the OOM killer. A task that inherited that
+	// would hang at its memory limit.
+	if score, _ := os.ReadFile(oomScoreFile); bytes.HasPrefix(score, []byte("-")) {
+		_ = os.WriteFile(oomScoreFile, []byte("0"), 0)
+	}
+	// A task of the same user must not trace the thread that it shares a jail with.
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 
-	s := &supervisor{dir: args[0], requests: make(chan request)}
+	dismissed, dismiss := context.WithCancel(context.Background())
+	defer dismiss()
+	s := &supervisor{dir: args[0], dismiss: dismiss, over: make(chan struct{}), inbox: inbox{
+		requests: make(chan request), guests: make(chan *guest), shutdown: make(chan os.Signal, 1), dismissed: dismissed.Done(),
+	}}
+	// A shutdown of the machine stops the task in order, like a cancel.
+	signal.Notify(s.shutdown, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	s.status.Set(Status{Supervisor: os.Getpid()})
 	go s.serve(listener)
 	if recorded := s.supervise(spec); !recorded {
 		// With a full disk, this process is the only record of the exit.
-		for request := range s.requests {
-			if request.Dismiss {
-				break
-			}
-		}
+		<-s.dismissed
 	}
 	return 0
 }
 
 // supervise reports whether the task's end is safely on disk.
 func (s *supervisor) supervise(spec Spec) bool {
-	// A shutdown of the machine stops the task in order, like a cancel.
-	shutdown := make(chan os.Signal, 1)
-	signal.Notify(shutdown, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-
-	contexts := watchContexts(spec.GPUNodes)
-	out, err := openOutput(spec, s.found)
-	var tree *tree
-	if err == nil {
-		tree, err = startTree(spec, markerVariable+"="+s.dir, out.childEnds(), contexts)
-		out.begin()
-	}
+	tree, out, err := s.start(spec)
 	if err != nil {
+		close(s.over)
 		return s.change(func(status *Status) { status.StartError = err.Error() })
 	}
 	s.change(func(status *Status) {
-		status.PID, status.Started, status.UsedCUDA = tree.main, time.Now(), contexts.used
+		status.PID, status.Started, status.UsedCUDA = tree.main, time.Now(), tree.contexts.used
 	})
 
-	exit := tree.run(s.requests, shutdown, func() { s.change(func(status *Status) { status.UsedCUDA = true }) })
-	out.awaitScan()
+	exit := tree.run(&s.inbox, func() { s.change(func(status *Status) { status.UsedCUDA = true }) })
+	close(s.over)
+	if exit.StuckPID == 0 {
+		out.awaitScan()
+	}
 	recorded := s.change(func(status *Status) {
 		status.Exit, status.Ended, status.LastWords = &exit, time.Now(), out.lastWords()
 	})
+	tree.awaitLast()
 
 	// The log collector may be away with the agent. Keep its output for it.
-	for {
-		select {
-		case <-out.delivered:
-			return recorded
-		case request := <-s.requests:
-			if request.Dismiss {
-				return true
-			}
-		}
+	select {
+	case <-out.delivered:
+	case <-s.dismissed:
 	}
+	return recorded
+}
+
+func (s *supervisor) start(spec Spec) (*tree, *output, error) {
+	contexts := watchContexts(spec.GPUNodes)
+	out, err := openOutput(spec, s.found)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer out.begin()
+	launcher, err := newLauncher(s.dir, spec)
+	if err != nil {
+		return nil, nil, err
+	}
+	tree, err := startTree(launcher, out.childEnds(), contexts)
+	return tree, out, err
 }
 
 // change stores the new status before the driver can learn of it. It reports
@@ -137,20 +163,33 @@ func (s *supervisor) converse(conn net.Conn) {
 	defer conn.Close()
 	ctx, hangUp := context.WithCancel(context.Background())
 	defer hangUp()
-	go func() {
-		_, _ = s.status.Until(ctx, func(status Status) (gone bool) {
-			line, err := statusFormat.Encode(status)
-			if err == nil {
-				_, err = conn.Write(line)
-			}
-			return err != nil
-		})
-	}()
 	for decoder := json.NewDecoder(conn); ; {
 		var r request
-		if decoder.Decode(&r) != nil {
+		switch err := decoder.Decode(&r); {
+		case err != nil:
 			return
+		case r.Exec != nil:
+			s.exec(*r.Exec, decoder, conn)
+			return
+		case r.Follow:
+			go s.report(ctx, conn)
+		case r.Dismiss:
+			s.dismiss()
+		default:
+			select {
+			case s.requests <- r:
+			case <-s.over:
+			}
 		}
-		s.requests <- r
 	}
+}
+
+func (s *supervisor) report(ctx context.Context, to io.Writer) {
+	_, _ = s.status.Until(ctx, func(status Status) (gone bool) {
+		line, err := statusFormat.Encode(status)
+		if err == nil {
+			_, err = to.Write(line)
+		}
+		return err != nil
+	})
 }

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health/scan"
+	"github.com/nomad-cuda/nomad-cuda/internal/beneath"
 	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
@@ -47,16 +49,13 @@ func openOutput(spec Spec, found func(scan.Finding)) (*output, error) {
 	for i, path := range []string{spec.Stdout, spec.Stderr} {
 		s := &stream{}
 		var err error
-		if s.to, err = openFIFO(path); err != nil {
+		if s.to, err = openFIFO(spec.AllocDir, path); err != nil {
 			return nil, err
 		}
 		if s.from, s.childEnd, err = os.Pipe(); err != nil {
 			return nil, err
 		}
-		// Without this, the task could not reopen /dev/stdout.
-		if spec.User != nil {
-			_ = s.childEnd.Chown(int(spec.User.Uid), int(spec.User.Gid))
-		}
+		giveToTask(s.childEnd, spec.User)
 		if spec.ScanOutput {
 			s.scanner = scan.NewScanner(found)
 		}
@@ -68,12 +67,19 @@ func openOutput(spec Spec, found func(scan.Finding)) (*output, error) {
 // openFIFO opens for reading too, so that writes wait for a collector that is
 // being restarted, and do not fail. Tasks can write to the directory, so it
 // trusts nothing that it finds there.
-func openFIFO(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|syscall.O_NOFOLLOW|syscall.O_NOCTTY, 0)
+func openFIFO(allocDir, path string) (*os.File, error) {
+	if path == os.DevNull {
+		return os.OpenFile(path, os.O_WRONLY, 0)
+	}
+	rel, ok := beneath.Rel(allocDir, path)
+	if !ok {
+		allocDir, rel = filepath.Split(path)
+	}
+	file, err := beneath.Open(allocDir, rel, os.O_RDWR|syscall.O_NOCTTY)
 	if err != nil {
 		return nil, fmt.Errorf("opening the task's log: %w", err)
 	}
-	if info, err := file.Stat(); err != nil || info.Mode()&fs.ModeNamedPipe == 0 && path != os.DevNull {
+	if info, err := file.Stat(); err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
 		file.Close()
 		return nil, fmt.Errorf("the task's log %s is not a FIFO", path)
 	}

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nomad-cuda/nomad-cuda/driver/cgroup"
+	"github.com/nomad-cuda/nomad-cuda/driver/confine"
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/health/scan"
 	"github.com/nomad-cuda/nomad-cuda/internal/record"
@@ -28,11 +30,16 @@ const (
 // that a refused connection always means a dead supervisor.
 const listenerFD = 3
 
-// markerVariable lets a task's processes be found after its supervisor has died.
-const markerVariable = "NOMAD_CUDA_SUPERVISOR"
+// marker is the variable by which the processes of a task without a cgroup are
+// found after its supervisor has died.
+func marker(dir string) string { return "NOMAD_CUDA_SUPERVISOR=" + dir }
+
+// stuckAfter is how long SIGKILL is given. Freeing much memory takes seconds.
+const stuckAfter = 15 * time.Second
 
 // Spec is what to run. It may hold secrets, so it travels by pipe.
 type Spec struct {
+	// Path is empty if the program is to be looked for by its name.
 	Path string
 	// Args begins with the program's name.
 	Args []string
@@ -41,7 +48,13 @@ type Spec struct {
 	// User is nil for the supervisor's own.
 	User *syscall.Credential
 
-	// Stdout and Stderr are existing FIFOs.
+	// Cgroup must exist.
+	Cgroup      cgroup.Group
+	Confinement confine.Spec
+
+	// Stdout and Stderr are existing FIFOs, or the null device. No link below
+	// AllocDir is followed.
+	AllocDir       string
 	Stdout, Stderr string
 	ScanOutput     bool
 
@@ -74,11 +87,42 @@ var statusFormat = record.Format[Status]{Version: 1}
 
 // request is one line from the driver.
 type request struct {
+	// Follow asks for the status, now and at each change.
+	Follow bool `json:"follow,omitempty"`
+	// Exec turns the rest of the connection into [Input] and [Output].
+	Exec *Command `json:"exec,omitempty"`
 	// Signal goes to the main process.
 	Signal syscall.Signal `json:"signal,omitempty"`
 	// Stop has every process killed that is left after Timeout.
 	Stop    bool          `json:"stop,omitempty"`
 	Timeout time.Duration `json:"timeout,omitempty"`
-	// Dismiss ends a supervisor whose task has exited.
+	// Dismiss kills what is left of the task, and then ends the supervisor.
 	Dismiss bool `json:"dismiss,omitempty"`
+}
+
+// Command is one to run beside the task's main process.
+type Command struct {
+	Args     []string `json:"args"`
+	Terminal bool     `json:"terminal,omitempty"`
+}
+
+// Input is a line to a running [Command].
+type Input struct {
+	Stdin      []byte `json:"stdin,omitempty"`
+	CloseStdin bool   `json:"close_stdin,omitempty"`
+	Size       *Size  `json:"size,omitempty"`
+}
+
+// Size is a terminal's.
+type Size struct {
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+}
+
+// Output is a line from a [Command]. One of its fields is set.
+type Output struct {
+	Stdout []byte       `json:"stdout,omitempty"`
+	Stderr []byte       `json:"stderr,omitempty"`
+	Exit   *health.Exit `json:"exit,omitempty"`
+	Error  string       `json:"error,omitempty"`
 }

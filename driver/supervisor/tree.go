@@ -26,6 +26,8 @@ const (
 // neither setsid nor a double fork leaves it.
 type tree struct {
 	main     int
+	launcher *launcher
+	guests   map[int]*guest
 	deaths   chan death
 	contexts *contexts
 
@@ -35,6 +37,8 @@ type tree struct {
 	stopSignal syscall.Signal
 	killAt     time.Time
 	kill       <-chan time.Time
+	// killedAt is the time of the first SIGKILL.
+	killedAt time.Time
 }
 
 type death struct {
@@ -42,7 +46,7 @@ type death struct {
 	exit health.Exit
 }
 
-func startTree(spec Spec, marker string, output [2]*os.File, contexts *contexts) (*tree, error) {
+func startTree(l *launcher, output [2]*os.File, contexts *contexts) (*tree, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("adopting orphans: %w", err)
 	}
@@ -51,16 +55,13 @@ func startTree(spec Spec, marker string, output [2]*os.File, contexts *contexts)
 		return nil, err
 	}
 	defer null.Close()
-	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
-		Dir:   spec.Dir,
-		Env:   append(spec.Env, marker),
-		Files: []uintptr{null.Fd(), output[0].Fd(), output[1].Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Credential: spec.User, Pdeathsig: syscall.SIGKILL},
-	})
+	pid, err := l.start(l.spec.Path, l.spec.Args, [3]*os.File{null, output[0], output[1]}, false)
 	if err != nil {
-		return nil, fmt.Errorf("cannot run %q in %s: %w", spec.Args[0], spec.Dir, err)
+		return nil, err
 	}
-	t := &tree{main: pid, deaths: make(chan death), contexts: contexts, stopSignal: syscall.SIGTERM}
+	t := &tree{
+		main: pid, launcher: l, guests: map[int]*guest{}, deaths: make(chan death), contexts: contexts, stopSignal: syscall.SIGTERM,
+	}
 	go t.reap()
 	return t, nil
 }
@@ -83,9 +84,9 @@ func (t *tree) reap() {
 	}
 }
 
-// run returns when the last process is gone.
-func (t *tree) run(requests <-chan request, shutdown <-chan os.Signal, firstUse func()) health.Exit {
-	for {
+// run returns when the last process is gone, or SIGKILL has failed to end it.
+func (t *tree) run(in *inbox, firstUse func()) health.Exit {
+	for dismissed := in.dismissed; ; {
 		usedBefore := t.contexts.used
 		select {
 		case d, more := <-t.deaths:
@@ -93,18 +94,23 @@ func (t *tree) run(requests <-chan request, shutdown <-chan os.Signal, firstUse 
 				return t.outcome()
 			}
 			t.died(d)
-		case r := <-requests:
+		case r := <-in.requests:
 			if r.Stop {
 				t.stop(r.Signal, r.Timeout)
 			} else if r.Signal != 0 && !t.mainEnded {
 				_ = syscall.Kill(t.main, r.Signal)
 			}
-		case <-shutdown:
+		case g := <-in.guests:
+			g.started <- t.admit(g)
+		case <-dismissed:
+			dismissed = nil
+			t.stop(syscall.SIGKILL, 0)
+		case <-in.shutdown:
 			t.stop(syscall.SIGTERM, shutdownGrace)
 		case <-t.kill:
-			t.contexts.beforeKill()
-			signalAll(syscall.SIGKILL)
-			t.kill = time.After(killPeriod)
+			if stuck := t.killAll(); stuck != 0 {
+				return t.giveUp(stuck)
+			}
 		case <-t.contexts.opened:
 			t.contexts.sawOpen()
 		case <-t.contexts.recheck:
@@ -113,6 +119,47 @@ func (t *tree) run(requests <-chan request, shutdown <-chan os.Signal, firstUse 
 		if t.contexts.used && !usedBefore {
 			firstUse()
 		}
+	}
+}
+
+func (t *tree) admit(g *guest) error {
+	if t.mainEnded {
+		return errTaskEnded
+	}
+	if err := g.start(t.launcher); err != nil {
+		return err
+	}
+	t.guests[g.pid] = g
+	return nil
+}
+
+// killAll returns a process that it has been killing for too long, or 0.
+func (t *tree) killAll() int {
+	t.contexts.beforeKill()
+	left := signalAll(syscall.SIGKILL)
+	t.kill = time.After(killPeriod)
+	if t.killedAt.IsZero() {
+		t.killedAt = time.Now()
+	}
+	if len(left) == 0 || time.Since(t.killedAt) < stuckAfter {
+		return 0
+	}
+	return left[0]
+}
+
+func (t *tree) giveUp(stuck int) health.Exit {
+	exit := t.outcome()
+	if exit.StuckPID = stuck; !t.mainEnded {
+		killed := health.KilledBy(int(syscall.SIGKILL))
+		exit.Code, exit.Signal = killed.Code, killed.Signal
+	}
+	return exit
+}
+
+// awaitLast returns when the processes that run gave up on have ended too.
+func (t *tree) awaitLast() {
+	for d := range t.deaths {
+		t.died(d)
 	}
 }
 
@@ -134,6 +181,11 @@ func (t *tree) killWithin(d time.Duration) {
 
 func (t *tree) died(d death) {
 	t.contexts.died(d)
+	if g, ok := t.guests[d.pid]; ok {
+		delete(t.guests, d.pid)
+		g.exit = d.exit
+		close(g.ended)
+	}
 	if d.pid != t.main || t.mainEnded {
 		return
 	}
@@ -151,11 +203,16 @@ func (t *tree) died(d death) {
 func (t *tree) outcome() health.Exit {
 	t.exit.CUDA = t.contexts.use(t.exit.Interrupted)
 	t.exit.KilledStragglers = t.contexts.killedHolder
+	if !t.exit.Succeeded() {
+		usage, _ := t.launcher.spec.Cgroup.Usage()
+		t.exit.OOM = usage.OOMKills > 0
+	}
 	return t.exit
 }
 
-func signalAll(signal syscall.Signal) {
-	for _, pid := range proc.Descendants(os.Getpid()) {
-		_ = syscall.Kill(pid, signal)
-	}
+func signalAll(signal syscall.Signal) []int {
+	list := func() []int { return proc.Descendants(os.Getpid()) }
+	pids := list()
+	signalListed(pids, list, signal)
+	return pids
 }

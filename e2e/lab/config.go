@@ -37,6 +37,10 @@ type Config struct {
 
 	// DriverHCL and DeviceHCL are added to the plugins' config blocks.
 	DriverHCL, DeviceHCL string
+	// ReadPaths and WritePaths are what tasks may use beside the simulated GPUs.
+	// ConfinementHCL is added to the driver's confinement block.
+	ReadPaths, WritePaths []string
+	ConfinementHCL        string
 	// ServerHCL is a further configuration file for the Nomad server.
 	ServerHCL string
 	// Node, if set, adjusts each node's configuration, in order.

@@ -128,14 +128,3 @@ func makeTraversable(dir string) error {
 	}
 	return nil
 }
-
-// closedParent returns a directory above dir that other users cannot enter.
-func closedParent(dir string) (string, bool) {
-	for dir != "/" {
-		dir = filepath.Dir(dir)
-		if info, err := os.Stat(dir); err == nil && info.Mode()&0o001 == 0 {
-			return dir, true
-		}
-	}
-	return "", false
-}

@@ -67,17 +67,3 @@ func TestForeignManifestIsRefused(t *testing.T) {
 		}
 	}
 }
-
-func TestClosedParent(t *testing.T) {
-	closed := filepath.Join(t.TempDir(), "closed")
-	if err := os.Mkdir(closed, 0o750); err != nil {
-		t.Fatal(err)
-	}
-	dir := filepath.Join(closed, "made", "lab")
-	if err := makeTraversable(dir); err != nil {
-		t.Fatal(err)
-	}
-	if got, _ := closedParent(dir); got != closed {
-		t.Errorf("got %q, want %q", got, closed)
-	}
-}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -169,14 +170,30 @@ func (l *Lab) pluginHCL(n *Node) string {
 		option("dev_dir", c.DevDir),
 		block("nomad", option("address", c.NomadAddress), option("token_file", n.TokenFile)),
 		block("consul", option("address", c.ConsulAddress)),
+		l.confinementHCL(n),
 		c.DriverHCL,
-	}
-	if l.tasksAsRoot {
-		driver = append(driver, option("default_user", "root"), "allow_root = true")
 	}
 	return fmt.Sprintf("\n%s\n\n%s\n",
 		block("plugin "+strconv.Quote(driverPlugin), block("config", driver...)),
 		block("plugin "+strconv.Quote(devicePlugin), block("config", stateDir, c.DeviceHCL)))
+}
+
+// confinementHCL leaves out the simulated device files: the driver grants those.
+func (l *Lab) confinementHCL(n *Node) string {
+	read, write := slices.Clone(l.config.ReadPaths), slices.Clone(l.config.WritePaths)
+	if n.Sim != nil {
+		read = append(read, n.Sim.LibraryDir(), filepath.Dir(n.Sim.Client()))
+		write = append(write, filepath.Join(n.Sim.Dir(), "state"), n.Sim.KernelLog())
+	}
+	return block("confinement", list("read_paths", read), list("write_paths", write), l.config.ConfinementHCL)
+}
+
+func list(name string, values []string) string {
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = strconv.Quote(value)
+	}
+	return fmt.Sprintf("%s = [%s]", name, strings.Join(quoted, ", "))
 }
 
 // option is an HCL attribute, or nothing for an empty value.

@@ -42,7 +42,6 @@ type Lab struct {
 	config           Config
 	consulPath       string
 	consulHasGRPCTLS bool
-	tasksAsRoot      bool
 	manifest         *os.File
 	server           *machine
 	machines         []*machine
@@ -133,12 +132,6 @@ func (l *Lab) claim() (err error) {
 	}
 	if l.manifest, err = claimDir(l.Dir, entries); err != nil {
 		return err
-	}
-	if parent, closed := closedParent(l.Dir); closed && os.Geteuid() == 0 {
-		l.tasksAsRoot = true
-		if l.config.Progress != nil {
-			fmt.Fprintf(l.config.Progress, "Other users cannot enter %s, so this lab runs tasks as root instead of nobody.\n", parent)
-		}
 	}
 	return nil
 }

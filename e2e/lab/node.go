@@ -47,10 +47,6 @@ func (l *Lab) addNode(index int) error {
 	}
 	n := &Node{Name: m.name, Dir: m.dir, StateDir: m.path("state"), AllocDir: m.path(keeper.AllocDir), machine: m}
 	l.Nodes = append(l.Nodes, n)
-	// Left to itself, Nomad makes a data directory that a task's user cannot enter.
-	if err := makeTraversable(n.AllocDir); err != nil {
-		return err
-	}
 	if l.config.PluginPolicy != "" {
 		n.TokenFile = m.path("nomad-token")
 	}

@@ -92,6 +92,9 @@ func Open(ctx context.Context, config Config, log hclog.Logger) (*Monitor, error
 	return m, nil
 }
 
+// Close frees the state directory of a monitor that is not going to run.
+func (m *Monitor) Close() { m.store.close() }
+
 // Run is the loop. It is given the tasks that are found on the node, and returns
 // when ctx ends, with the state directory free again.
 func (m *Monitor) Run(ctx context.Context, supervised []health.Attempt) {

@@ -79,16 +79,19 @@ func (TaskState) EnumDescriptor() ([]byte, []int) {
 type Capabilities_NetworkMode int32
 
 const (
-	Capabilities_NETWORK_MODE_HOST Capabilities_NetworkMode = 0
+	Capabilities_NETWORK_MODE_HOST  Capabilities_NetworkMode = 0
+	Capabilities_NETWORK_MODE_GROUP Capabilities_NetworkMode = 1
 )
 
 // Enum value maps for Capabilities_NetworkMode.
 var (
 	Capabilities_NetworkMode_name = map[int32]string{
 		0: "NETWORK_MODE_HOST",
+		1: "NETWORK_MODE_GROUP",
 	}
 	Capabilities_NetworkMode_value = map[string]int32{
-		"NETWORK_MODE_HOST": 0,
+		"NETWORK_MODE_HOST":  0,
+		"NETWORK_MODE_GROUP": 1,
 	}
 )
 
@@ -217,9 +220,11 @@ func (FingerprintResponse_Health) EnumDescriptor() ([]byte, []int) {
 type CPU_Field int32
 
 const (
-	CPU_FIELD_SYSTEM  CPU_Field = 0
-	CPU_FIELD_USER    CPU_Field = 1
-	CPU_FIELD_PERCENT CPU_Field = 5
+	CPU_FIELD_SYSTEM            CPU_Field = 0
+	CPU_FIELD_USER              CPU_Field = 1
+	CPU_FIELD_THROTTLED_PERIODS CPU_Field = 3
+	CPU_FIELD_THROTTLED_TIME    CPU_Field = 4
+	CPU_FIELD_PERCENT           CPU_Field = 5
 )
 
 // Enum value maps for CPU_Field.
@@ -227,12 +232,16 @@ var (
 	CPU_Field_name = map[int32]string{
 		0: "FIELD_SYSTEM",
 		1: "FIELD_USER",
+		3: "FIELD_THROTTLED_PERIODS",
+		4: "FIELD_THROTTLED_TIME",
 		5: "FIELD_PERCENT",
 	}
 	CPU_Field_value = map[string]int32{
-		"FIELD_SYSTEM":  0,
-		"FIELD_USER":    1,
-		"FIELD_PERCENT": 5,
+		"FIELD_SYSTEM":            0,
+		"FIELD_USER":              1,
+		"FIELD_THROTTLED_PERIODS": 3,
+		"FIELD_THROTTLED_TIME":    4,
+		"FIELD_PERCENT":           5,
 	}
 )
 
@@ -260,22 +269,34 @@ func (x CPU_Field) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CPU_Field.Descriptor instead.
 func (CPU_Field) EnumDescriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{19, 0}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type Memory_Field int32
 
 const (
-	Memory_FIELD_RSS Memory_Field = 0
+	Memory_FIELD_RSS   Memory_Field = 0
+	Memory_FIELD_CACHE Memory_Field = 1
+	Memory_FIELD_PEAK  Memory_Field = 2
+	Memory_FIELD_USAGE Memory_Field = 5
+	Memory_FIELD_SWAP  Memory_Field = 6
 )
 
 // Enum value maps for Memory_Field.
 var (
 	Memory_Field_name = map[int32]string{
 		0: "FIELD_RSS",
+		1: "FIELD_CACHE",
+		2: "FIELD_PEAK",
+		5: "FIELD_USAGE",
+		6: "FIELD_SWAP",
 	}
 	Memory_Field_value = map[string]int32{
-		"FIELD_RSS": 0,
+		"FIELD_RSS":   0,
+		"FIELD_CACHE": 1,
+		"FIELD_PEAK":  2,
+		"FIELD_USAGE": 5,
+		"FIELD_SWAP":  6,
 	}
 )
 
@@ -303,7 +324,7 @@ func (x Memory_Field) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Memory_Field.Descriptor instead.
 func (Memory_Field) EnumDescriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{20, 0}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{24, 0}
 }
 
 type Schema struct {
@@ -397,6 +418,7 @@ func (x *CapabilitiesResponse) GetCapabilities() *Capabilities {
 type Capabilities struct {
 	state         protoimpl.MessageState     `protogen:"open.v1"`
 	Signals       bool                       `protobuf:"varint,1,opt,name=signals,proto3" json:"signals,omitempty"`
+	Exec          bool                       `protobuf:"varint,2,opt,name=exec,proto3" json:"exec,omitempty"`
 	NetworkModes  []Capabilities_NetworkMode `protobuf:"varint,4,rep,packed,name=network_modes,json=networkModes,proto3,enum=hashicorp.nomad.plugins.drivers.proto.Capabilities_NetworkMode" json:"network_modes,omitempty"`
 	Mounts        Capabilities_Mounts        `protobuf:"varint,6,opt,name=mounts,proto3,enum=hashicorp.nomad.plugins.drivers.proto.Capabilities_Mounts" json:"mounts,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -436,6 +458,13 @@ func (*Capabilities) Descriptor() ([]byte, []int) {
 func (x *Capabilities) GetSignals() bool {
 	if x != nil {
 		return x.Signals
+	}
+	return false
+}
+
+func (x *Capabilities) GetExec() bool {
+	if x != nil {
+		return x.Exec
 	}
 	return false
 }
@@ -523,11 +552,15 @@ type Task struct {
 	Config        []byte            `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
 	Env           map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	DeviceEnv     map[string]string `protobuf:"bytes,5,rep,name=device_env,json=deviceEnv,proto3" json:"device_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Resources     *Resources        `protobuf:"bytes,6,opt,name=resources,proto3" json:"resources,omitempty"`
+	Mounts        []*Mount          `protobuf:"bytes,7,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	Devices       []*Device         `protobuf:"bytes,8,rep,name=devices,proto3" json:"devices,omitempty"`
 	User          string            `protobuf:"bytes,9,opt,name=user,proto3" json:"user,omitempty"`
 	AllocDir      string            `protobuf:"bytes,10,opt,name=alloc_dir,json=allocDir,proto3" json:"alloc_dir,omitempty"`
 	StdoutPath    string            `protobuf:"bytes,11,opt,name=stdout_path,json=stdoutPath,proto3" json:"stdout_path,omitempty"`
 	StderrPath    string            `protobuf:"bytes,12,opt,name=stderr_path,json=stderrPath,proto3" json:"stderr_path,omitempty"`
 	AllocId       string            `protobuf:"bytes,15,opt,name=alloc_id,json=allocId,proto3" json:"alloc_id,omitempty"`
+	Network       *Network          `protobuf:"bytes,16,opt,name=network,proto3" json:"network,omitempty"`
 	JobId         string            `protobuf:"bytes,18,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	Namespace     string            `protobuf:"bytes,19,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	NodeName      string            `protobuf:"bytes,20,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
@@ -601,6 +634,27 @@ func (x *Task) GetDeviceEnv() map[string]string {
 	return nil
 }
 
+func (x *Task) GetResources() *Resources {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *Task) GetMounts() []*Mount {
+	if x != nil {
+		return x.Mounts
+	}
+	return nil
+}
+
+func (x *Task) GetDevices() []*Device {
+	if x != nil {
+		return x.Devices
+	}
+	return nil
+}
+
 func (x *Task) GetUser() string {
 	if x != nil {
 		return x.User
@@ -636,6 +690,13 @@ func (x *Task) GetAllocId() string {
 	return ""
 }
 
+func (x *Task) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
 func (x *Task) GetJobId() string {
 	if x != nil {
 		return x.JobId
@@ -664,6 +725,206 @@ func (x *Task) GetNodeId() string {
 	return ""
 }
 
+type Resources struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Allotted      *Resources_Allotted    `protobuf:"bytes,1,opt,name=allotted,proto3" json:"allotted,omitempty"`
+	Linux         *Resources_Linux       `protobuf:"bytes,2,opt,name=linux,proto3" json:"linux,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resources) Reset() {
+	*x = Resources{}
+	mi := &file_driverpb_driver_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resources) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resources) ProtoMessage() {}
+
+func (x *Resources) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resources.ProtoReflect.Descriptor instead.
+func (*Resources) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Resources) GetAllotted() *Resources_Allotted {
+	if x != nil {
+		return x.Allotted
+	}
+	return nil
+}
+
+func (x *Resources) GetLinux() *Resources_Linux {
+	if x != nil {
+		return x.Linux
+	}
+	return nil
+}
+
+type Mount struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TaskPath      string                 `protobuf:"bytes,1,opt,name=task_path,json=taskPath,proto3" json:"task_path,omitempty"`
+	HostPath      string                 `protobuf:"bytes,2,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
+	ReadOnly      bool                   `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mount) Reset() {
+	*x = Mount{}
+	mi := &file_driverpb_driver_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mount) ProtoMessage() {}
+
+func (x *Mount) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mount.ProtoReflect.Descriptor instead.
+func (*Mount) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Mount) GetTaskPath() string {
+	if x != nil {
+		return x.TaskPath
+	}
+	return ""
+}
+
+func (x *Mount) GetHostPath() string {
+	if x != nil {
+		return x.HostPath
+	}
+	return ""
+}
+
+func (x *Mount) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+type Device struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	HostPath      string                 `protobuf:"bytes,2,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Device) Reset() {
+	*x = Device{}
+	mi := &file_driverpb_driver_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Device) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Device) ProtoMessage() {}
+
+func (x *Device) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Device.ProtoReflect.Descriptor instead.
+func (*Device) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Device) GetHostPath() string {
+	if x != nil {
+		return x.HostPath
+	}
+	return ""
+}
+
+type Network struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	NamespacePath string                 `protobuf:"bytes,2,opt,name=namespace_path,json=namespacePath,proto3" json:"namespace_path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Network) Reset() {
+	*x = Network{}
+	mi := &file_driverpb_driver_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Network) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Network) ProtoMessage() {}
+
+func (x *Network) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Network.ProtoReflect.Descriptor instead.
+func (*Network) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Network) GetNamespacePath() string {
+	if x != nil {
+		return x.NamespacePath
+	}
+	return ""
+}
+
 type Handle struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version int32                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -676,7 +937,7 @@ type Handle struct {
 
 func (x *Handle) Reset() {
 	*x = Handle{}
-	mi := &file_driverpb_driver_proto_msgTypes[5]
+	mi := &file_driverpb_driver_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +949,7 @@ func (x *Handle) String() string {
 func (*Handle) ProtoMessage() {}
 
 func (x *Handle) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[5]
+	mi := &file_driverpb_driver_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +962,7 @@ func (x *Handle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handle.ProtoReflect.Descriptor instead.
 func (*Handle) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{5}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Handle) GetVersion() int32 {
@@ -729,13 +990,14 @@ type Exit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          int32                  `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
 	Signal        int32                  `protobuf:"varint,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	Oom           bool                   `protobuf:"varint,3,opt,name=oom,proto3" json:"oom,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_driverpb_driver_proto_msgTypes[6]
+	mi := &file_driverpb_driver_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +1009,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[6]
+	mi := &file_driverpb_driver_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +1022,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{6}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -777,6 +1039,13 @@ func (x *Exit) GetSignal() int32 {
 	return 0
 }
 
+func (x *Exit) GetOom() bool {
+	if x != nil {
+		return x.Oom
+	}
+	return false
+}
+
 type TaskRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -786,7 +1055,7 @@ type TaskRequest struct {
 
 func (x *TaskRequest) Reset() {
 	*x = TaskRequest{}
-	mi := &file_driverpb_driver_proto_msgTypes[7]
+	mi := &file_driverpb_driver_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +1067,7 @@ func (x *TaskRequest) String() string {
 func (*TaskRequest) ProtoMessage() {}
 
 func (x *TaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[7]
+	mi := &file_driverpb_driver_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +1080,7 @@ func (x *TaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRequest.ProtoReflect.Descriptor instead.
 func (*TaskRequest) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{7}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TaskRequest) GetId() string {
@@ -830,7 +1099,7 @@ type StartRequest struct {
 
 func (x *StartRequest) Reset() {
 	*x = StartRequest{}
-	mi := &file_driverpb_driver_proto_msgTypes[8]
+	mi := &file_driverpb_driver_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +1111,7 @@ func (x *StartRequest) String() string {
 func (*StartRequest) ProtoMessage() {}
 
 func (x *StartRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[8]
+	mi := &file_driverpb_driver_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +1124,7 @@ func (x *StartRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRequest.ProtoReflect.Descriptor instead.
 func (*StartRequest) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{8}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StartRequest) GetTask() *Task {
@@ -874,7 +1143,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_driverpb_driver_proto_msgTypes[9]
+	mi := &file_driverpb_driver_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1155,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[9]
+	mi := &file_driverpb_driver_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1168,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{9}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StartResponse) GetHandle() *Handle {
@@ -918,7 +1187,7 @@ type RecoverRequest struct {
 
 func (x *RecoverRequest) Reset() {
 	*x = RecoverRequest{}
-	mi := &file_driverpb_driver_proto_msgTypes[10]
+	mi := &file_driverpb_driver_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1199,7 @@ func (x *RecoverRequest) String() string {
 func (*RecoverRequest) ProtoMessage() {}
 
 func (x *RecoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[10]
+	mi := &file_driverpb_driver_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1212,7 @@ func (x *RecoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverRequest.ProtoReflect.Descriptor instead.
 func (*RecoverRequest) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{10}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RecoverRequest) GetHandle() *Handle {
@@ -963,7 +1232,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_driverpb_driver_proto_msgTypes[11]
+	mi := &file_driverpb_driver_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1244,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[11]
+	mi := &file_driverpb_driver_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1257,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{11}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WaitResponse) GetExit() *Exit {
@@ -1016,7 +1285,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_driverpb_driver_proto_msgTypes[12]
+	mi := &file_driverpb_driver_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1297,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[12]
+	mi := &file_driverpb_driver_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1310,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{12}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StopRequest) GetId() string {
@@ -1075,7 +1344,7 @@ type DestroyRequest struct {
 
 func (x *DestroyRequest) Reset() {
 	*x = DestroyRequest{}
-	mi := &file_driverpb_driver_proto_msgTypes[13]
+	mi := &file_driverpb_driver_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1356,7 @@ func (x *DestroyRequest) String() string {
 func (*DestroyRequest) ProtoMessage() {}
 
 func (x *DestroyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[13]
+	mi := &file_driverpb_driver_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1369,7 @@ func (x *DestroyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroyRequest.ProtoReflect.Descriptor instead.
 func (*DestroyRequest) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{13}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DestroyRequest) GetId() string {
@@ -1127,7 +1396,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_driverpb_driver_proto_msgTypes[14]
+	mi := &file_driverpb_driver_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1408,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[14]
+	mi := &file_driverpb_driver_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1421,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{14}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SignalRequest) GetId() string {
@@ -1179,7 +1448,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_driverpb_driver_proto_msgTypes[15]
+	mi := &file_driverpb_driver_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1460,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[15]
+	mi := &file_driverpb_driver_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1473,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{15}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *InspectResponse) GetStatus() *InspectResponse_Status {
@@ -1231,7 +1500,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_driverpb_driver_proto_msgTypes[16]
+	mi := &file_driverpb_driver_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1512,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[16]
+	mi := &file_driverpb_driver_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1525,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{16}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StatsRequest) GetId() string {
@@ -1282,7 +1551,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_driverpb_driver_proto_msgTypes[17]
+	mi := &file_driverpb_driver_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1563,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[17]
+	mi := &file_driverpb_driver_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1576,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{17}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StatsResponse) GetStats() *StatsResponse_Stats {
@@ -1327,7 +1596,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_driverpb_driver_proto_msgTypes[18]
+	mi := &file_driverpb_driver_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1608,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[18]
+	mi := &file_driverpb_driver_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1621,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{18}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Usage) GetCpu() *CPU {
@@ -1370,18 +1639,23 @@ func (x *Usage) GetMemory() *Memory {
 }
 
 type CPU struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	System        float64                `protobuf:"fixed64,1,opt,name=system,proto3" json:"system,omitempty"`
-	User          float64                `protobuf:"fixed64,2,opt,name=user,proto3" json:"user,omitempty"`
-	Percent       float64                `protobuf:"fixed64,6,opt,name=percent,proto3" json:"percent,omitempty"`
-	Measured      []CPU_Field            `protobuf:"varint,7,rep,packed,name=measured,proto3,enum=hashicorp.nomad.plugins.drivers.proto.CPU_Field" json:"measured,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	System float64                `protobuf:"fixed64,1,opt,name=system,proto3" json:"system,omitempty"`
+	User   float64                `protobuf:"fixed64,2,opt,name=user,proto3" json:"user,omitempty"`
+	// In MHz.
+	Ticks            float64 `protobuf:"fixed64,3,opt,name=ticks,proto3" json:"ticks,omitempty"`
+	ThrottledPeriods uint64  `protobuf:"varint,4,opt,name=throttled_periods,json=throttledPeriods,proto3" json:"throttled_periods,omitempty"`
+	// In nanoseconds.
+	ThrottledTime uint64      `protobuf:"varint,5,opt,name=throttled_time,json=throttledTime,proto3" json:"throttled_time,omitempty"`
+	Percent       float64     `protobuf:"fixed64,6,opt,name=percent,proto3" json:"percent,omitempty"`
+	Measured      []CPU_Field `protobuf:"varint,7,rep,packed,name=measured,proto3,enum=hashicorp.nomad.plugins.drivers.proto.CPU_Field" json:"measured,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CPU) Reset() {
 	*x = CPU{}
-	mi := &file_driverpb_driver_proto_msgTypes[19]
+	mi := &file_driverpb_driver_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1667,7 @@ func (x *CPU) String() string {
 func (*CPU) ProtoMessage() {}
 
 func (x *CPU) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[19]
+	mi := &file_driverpb_driver_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1680,7 @@ func (x *CPU) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CPU.ProtoReflect.Descriptor instead.
 func (*CPU) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{19}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CPU) GetSystem() float64 {
@@ -1419,6 +1693,27 @@ func (x *CPU) GetSystem() float64 {
 func (x *CPU) GetUser() float64 {
 	if x != nil {
 		return x.User
+	}
+	return 0
+}
+
+func (x *CPU) GetTicks() float64 {
+	if x != nil {
+		return x.Ticks
+	}
+	return 0
+}
+
+func (x *CPU) GetThrottledPeriods() uint64 {
+	if x != nil {
+		return x.ThrottledPeriods
+	}
+	return 0
+}
+
+func (x *CPU) GetThrottledTime() uint64 {
+	if x != nil {
+		return x.ThrottledTime
 	}
 	return 0
 }
@@ -1440,6 +1735,10 @@ func (x *CPU) GetMeasured() []CPU_Field {
 type Memory struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Rss           uint64                 `protobuf:"varint,1,opt,name=rss,proto3" json:"rss,omitempty"`
+	Cache         uint64                 `protobuf:"varint,2,opt,name=cache,proto3" json:"cache,omitempty"`
+	Peak          uint64                 `protobuf:"varint,3,opt,name=peak,proto3" json:"peak,omitempty"`
+	Usage         uint64                 `protobuf:"varint,7,opt,name=usage,proto3" json:"usage,omitempty"`
+	Swap          uint64                 `protobuf:"varint,8,opt,name=swap,proto3" json:"swap,omitempty"`
 	Measured      []Memory_Field         `protobuf:"varint,6,rep,packed,name=measured,proto3,enum=hashicorp.nomad.plugins.drivers.proto.Memory_Field" json:"measured,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1447,7 +1746,7 @@ type Memory struct {
 
 func (x *Memory) Reset() {
 	*x = Memory{}
-	mi := &file_driverpb_driver_proto_msgTypes[20]
+	mi := &file_driverpb_driver_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1758,7 @@ func (x *Memory) String() string {
 func (*Memory) ProtoMessage() {}
 
 func (x *Memory) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[20]
+	mi := &file_driverpb_driver_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1771,7 @@ func (x *Memory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Memory.ProtoReflect.Descriptor instead.
 func (*Memory) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{20}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Memory) GetRss() uint64 {
@@ -1482,9 +1781,338 @@ func (x *Memory) GetRss() uint64 {
 	return 0
 }
 
+func (x *Memory) GetCache() uint64 {
+	if x != nil {
+		return x.Cache
+	}
+	return 0
+}
+
+func (x *Memory) GetPeak() uint64 {
+	if x != nil {
+		return x.Peak
+	}
+	return 0
+}
+
+func (x *Memory) GetUsage() uint64 {
+	if x != nil {
+		return x.Usage
+	}
+	return 0
+}
+
+func (x *Memory) GetSwap() uint64 {
+	if x != nil {
+		return x.Swap
+	}
+	return 0
+}
+
 func (x *Memory) GetMeasured() []Memory_Field {
 	if x != nil {
 		return x.Measured
+	}
+	return nil
+}
+
+type ExecRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Args          []string               `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
+	Timeout       *durationpb.Duration   `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecRequest) Reset() {
+	*x = ExecRequest{}
+	mi := &file_driverpb_driver_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecRequest) ProtoMessage() {}
+
+func (x *ExecRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
+func (*ExecRequest) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ExecRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ExecRequest) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *ExecRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+type ExecResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stdout        []byte                 `protobuf:"bytes,1,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr        []byte                 `protobuf:"bytes,2,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Exit          *Exit                  `protobuf:"bytes,3,opt,name=exit,proto3" json:"exit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecResponse) Reset() {
+	*x = ExecResponse{}
+	mi := &file_driverpb_driver_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecResponse) ProtoMessage() {}
+
+func (x *ExecResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
+func (*ExecResponse) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ExecResponse) GetStdout() []byte {
+	if x != nil {
+		return x.Stdout
+	}
+	return nil
+}
+
+func (x *ExecResponse) GetStderr() []byte {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
+func (x *ExecResponse) GetExit() *Exit {
+	if x != nil {
+		return x.Exit
+	}
+	return nil
+}
+
+type IO struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Close         bool                   `protobuf:"varint,2,opt,name=close,proto3" json:"close,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IO) Reset() {
+	*x = IO{}
+	mi := &file_driverpb_driver_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IO) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IO) ProtoMessage() {}
+
+func (x *IO) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IO.ProtoReflect.Descriptor instead.
+func (*IO) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *IO) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *IO) GetClose() bool {
+	if x != nil {
+		return x.Close
+	}
+	return false
+}
+
+type ExecInput struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only in the first message.
+	Setup         *ExecInput_Setup `protobuf:"bytes,1,opt,name=setup,proto3" json:"setup,omitempty"`
+	Size          *ExecInput_Size  `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	Stdin         *IO              `protobuf:"bytes,3,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecInput) Reset() {
+	*x = ExecInput{}
+	mi := &file_driverpb_driver_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecInput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecInput) ProtoMessage() {}
+
+func (x *ExecInput) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecInput.ProtoReflect.Descriptor instead.
+func (*ExecInput) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ExecInput) GetSetup() *ExecInput_Setup {
+	if x != nil {
+		return x.Setup
+	}
+	return nil
+}
+
+func (x *ExecInput) GetSize() *ExecInput_Size {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+func (x *ExecInput) GetStdin() *IO {
+	if x != nil {
+		return x.Stdin
+	}
+	return nil
+}
+
+type ExecOutput struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stdout        *IO                    `protobuf:"bytes,1,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr        *IO                    `protobuf:"bytes,2,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Exited        bool                   `protobuf:"varint,3,opt,name=exited,proto3" json:"exited,omitempty"`
+	Exit          *Exit                  `protobuf:"bytes,4,opt,name=exit,proto3" json:"exit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecOutput) Reset() {
+	*x = ExecOutput{}
+	mi := &file_driverpb_driver_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecOutput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecOutput) ProtoMessage() {}
+
+func (x *ExecOutput) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecOutput.ProtoReflect.Descriptor instead.
+func (*ExecOutput) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ExecOutput) GetStdout() *IO {
+	if x != nil {
+		return x.Stdout
+	}
+	return nil
+}
+
+func (x *ExecOutput) GetStderr() *IO {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
+func (x *ExecOutput) GetExited() bool {
+	if x != nil {
+		return x.Exited
+	}
+	return false
+}
+
+func (x *ExecOutput) GetExit() *Exit {
+	if x != nil {
+		return x.Exit
 	}
 	return nil
 }
@@ -1503,7 +2131,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_driverpb_driver_proto_msgTypes[21]
+	mi := &file_driverpb_driver_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +2143,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[21]
+	mi := &file_driverpb_driver_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +2156,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{21}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Event) GetTaskId() string {
@@ -1573,6 +2201,172 @@ func (x *Event) GetAnnotations() map[string]string {
 	return nil
 }
 
+type Resources_Allotted struct {
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Memory        *Resources_Allotted_Memory `protobuf:"bytes,2,opt,name=memory,proto3" json:"memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resources_Allotted) Reset() {
+	*x = Resources_Allotted{}
+	mi := &file_driverpb_driver_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resources_Allotted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resources_Allotted) ProtoMessage() {}
+
+func (x *Resources_Allotted) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resources_Allotted.ProtoReflect.Descriptor instead.
+func (*Resources_Allotted) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *Resources_Allotted) GetMemory() *Resources_Allotted_Memory {
+	if x != nil {
+		return x.Memory
+	}
+	return nil
+}
+
+type Resources_Linux struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	CpuShares int64                  `protobuf:"varint,3,opt,name=cpu_shares,json=cpuShares,proto3" json:"cpu_shares,omitempty"`
+	Cpuset    string                 `protobuf:"bytes,6,opt,name=cpuset,proto3" json:"cpuset,omitempty"`
+	// The task's part of the node's CPUs, from 0 to 1.
+	CpuFraction   float64 `protobuf:"fixed64,8,opt,name=cpu_fraction,json=cpuFraction,proto3" json:"cpu_fraction,omitempty"`
+	CgroupPath    string  `protobuf:"bytes,9,opt,name=cgroup_path,json=cgroupPath,proto3" json:"cgroup_path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resources_Linux) Reset() {
+	*x = Resources_Linux{}
+	mi := &file_driverpb_driver_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resources_Linux) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resources_Linux) ProtoMessage() {}
+
+func (x *Resources_Linux) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resources_Linux.ProtoReflect.Descriptor instead.
+func (*Resources_Linux) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{5, 1}
+}
+
+func (x *Resources_Linux) GetCpuShares() int64 {
+	if x != nil {
+		return x.CpuShares
+	}
+	return 0
+}
+
+func (x *Resources_Linux) GetCpuset() string {
+	if x != nil {
+		return x.Cpuset
+	}
+	return ""
+}
+
+func (x *Resources_Linux) GetCpuFraction() float64 {
+	if x != nil {
+		return x.CpuFraction
+	}
+	return 0
+}
+
+func (x *Resources_Linux) GetCgroupPath() string {
+	if x != nil {
+		return x.CgroupPath
+	}
+	return ""
+}
+
+type Resources_Allotted_Memory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Mb    int64                  `protobuf:"varint,2,opt,name=mb,proto3" json:"mb,omitempty"`
+	// 0 for the same as mb, and negative for no limit.
+	MaxMb         int64 `protobuf:"varint,3,opt,name=max_mb,json=maxMb,proto3" json:"max_mb,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resources_Allotted_Memory) Reset() {
+	*x = Resources_Allotted_Memory{}
+	mi := &file_driverpb_driver_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resources_Allotted_Memory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resources_Allotted_Memory) ProtoMessage() {}
+
+func (x *Resources_Allotted_Memory) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resources_Allotted_Memory.ProtoReflect.Descriptor instead.
+func (*Resources_Allotted_Memory) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{5, 0, 0}
+}
+
+func (x *Resources_Allotted_Memory) GetMb() int64 {
+	if x != nil {
+		return x.Mb
+	}
+	return 0
+}
+
+func (x *Resources_Allotted_Memory) GetMaxMb() int64 {
+	if x != nil {
+		return x.MaxMb
+	}
+	return 0
+}
+
 type InspectResponse_Status struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1587,7 +2381,7 @@ type InspectResponse_Status struct {
 
 func (x *InspectResponse_Status) Reset() {
 	*x = InspectResponse_Status{}
-	mi := &file_driverpb_driver_proto_msgTypes[25]
+	mi := &file_driverpb_driver_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1599,7 +2393,7 @@ func (x *InspectResponse_Status) String() string {
 func (*InspectResponse_Status) ProtoMessage() {}
 
 func (x *InspectResponse_Status) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[25]
+	mi := &file_driverpb_driver_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1612,7 +2406,7 @@ func (x *InspectResponse_Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse_Status.ProtoReflect.Descriptor instead.
 func (*InspectResponse_Status) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{15, 0}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *InspectResponse_Status) GetId() string {
@@ -1666,7 +2460,7 @@ type InspectResponse_Details struct {
 
 func (x *InspectResponse_Details) Reset() {
 	*x = InspectResponse_Details{}
-	mi := &file_driverpb_driver_proto_msgTypes[26]
+	mi := &file_driverpb_driver_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +2472,7 @@ func (x *InspectResponse_Details) String() string {
 func (*InspectResponse_Details) ProtoMessage() {}
 
 func (x *InspectResponse_Details) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[26]
+	mi := &file_driverpb_driver_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +2485,7 @@ func (x *InspectResponse_Details) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse_Details.ProtoReflect.Descriptor instead.
 func (*InspectResponse_Details) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{15, 1}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{19, 1}
 }
 
 func (x *InspectResponse_Details) GetAttributes() map[string]string {
@@ -1712,7 +2506,7 @@ type StatsResponse_Stats struct {
 
 func (x *StatsResponse_Stats) Reset() {
 	*x = StatsResponse_Stats{}
-	mi := &file_driverpb_driver_proto_msgTypes[28]
+	mi := &file_driverpb_driver_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +2518,7 @@ func (x *StatsResponse_Stats) String() string {
 func (*StatsResponse_Stats) ProtoMessage() {}
 
 func (x *StatsResponse_Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_driverpb_driver_proto_msgTypes[28]
+	mi := &file_driverpb_driver_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +2531,7 @@ func (x *StatsResponse_Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse_Stats.ProtoReflect.Descriptor instead.
 func (*StatsResponse_Stats) Descriptor() ([]byte, []int) {
-	return file_driverpb_driver_proto_rawDescGZIP(), []int{17, 0}
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *StatsResponse_Stats) GetId() string {
@@ -1761,6 +2555,118 @@ func (x *StatsResponse_Stats) GetUsage() *Usage {
 	return nil
 }
 
+type ExecInput_Setup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Args          []string               `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
+	Terminal      bool                   `protobuf:"varint,3,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecInput_Setup) Reset() {
+	*x = ExecInput_Setup{}
+	mi := &file_driverpb_driver_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecInput_Setup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecInput_Setup) ProtoMessage() {}
+
+func (x *ExecInput_Setup) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecInput_Setup.ProtoReflect.Descriptor instead.
+func (*ExecInput_Setup) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{28, 0}
+}
+
+func (x *ExecInput_Setup) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ExecInput_Setup) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *ExecInput_Setup) GetTerminal() bool {
+	if x != nil {
+		return x.Terminal
+	}
+	return false
+}
+
+type ExecInput_Size struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Height        int32                  `protobuf:"varint,1,opt,name=height,proto3" json:"height,omitempty"`
+	Width         int32                  `protobuf:"varint,2,opt,name=width,proto3" json:"width,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecInput_Size) Reset() {
+	*x = ExecInput_Size{}
+	mi := &file_driverpb_driver_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecInput_Size) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecInput_Size) ProtoMessage() {}
+
+func (x *ExecInput_Size) ProtoReflect() protoreflect.Message {
+	mi := &file_driverpb_driver_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecInput_Size.ProtoReflect.Descriptor instead.
+func (*ExecInput_Size) Descriptor() ([]byte, []int) {
+	return file_driverpb_driver_proto_rawDescGZIP(), []int{28, 1}
+}
+
+func (x *ExecInput_Size) GetHeight() int32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
+func (x *ExecInput_Size) GetWidth() int32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
 var File_driverpb_driver_proto protoreflect.FileDescriptor
 
 const file_driverpb_driver_proto_rawDesc = "" +
@@ -1769,13 +2675,15 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"\x06Schema\x12@\n" +
 	"\x04spec\x18\x01 \x01(\v2,.hashicorp.nomad.plugins.shared.structs.SpecR\x04spec\"o\n" +
 	"\x14CapabilitiesResponse\x12W\n" +
-	"\fcapabilities\x18\x01 \x01(\v23.hashicorp.nomad.plugins.drivers.proto.CapabilitiesR\fcapabilities\"\xb3\x02\n" +
+	"\fcapabilities\x18\x01 \x01(\v23.hashicorp.nomad.plugins.drivers.proto.CapabilitiesR\fcapabilities\"\xdf\x02\n" +
 	"\fCapabilities\x12\x18\n" +
-	"\asignals\x18\x01 \x01(\bR\asignals\x12d\n" +
+	"\asignals\x18\x01 \x01(\bR\asignals\x12\x12\n" +
+	"\x04exec\x18\x02 \x01(\bR\x04exec\x12d\n" +
 	"\rnetwork_modes\x18\x04 \x03(\x0e2?.hashicorp.nomad.plugins.drivers.proto.Capabilities.NetworkModeR\fnetworkModes\x12R\n" +
-	"\x06mounts\x18\x06 \x01(\x0e2:.hashicorp.nomad.plugins.drivers.proto.Capabilities.MountsR\x06mounts\"$\n" +
+	"\x06mounts\x18\x06 \x01(\x0e2:.hashicorp.nomad.plugins.drivers.proto.Capabilities.MountsR\x06mounts\"<\n" +
 	"\vNetworkMode\x12\x15\n" +
-	"\x11NETWORK_MODE_HOST\x10\x00\")\n" +
+	"\x11NETWORK_MODE_HOST\x10\x00\x12\x16\n" +
+	"\x12NETWORK_MODE_GROUP\x10\x01\")\n" +
 	"\x06Mounts\x12\x0e\n" +
 	"\n" +
 	"MOUNTS_ANY\x10\x00\x12\x0f\n" +
@@ -1792,14 +2700,17 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"\x06Health\x12\x15\n" +
 	"\x11HEALTH_UNDETECTED\x10\x00\x12\x14\n" +
 	"\x10HEALTH_UNHEALTHY\x10\x01\x12\x12\n" +
-	"\x0eHEALTH_HEALTHY\x10\x02\"\xd4\x04\n" +
+	"\x0eHEALTH_HEALTHY\x10\x02\"\xfd\x06\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06config\x18\x03 \x01(\fR\x06config\x12F\n" +
 	"\x03env\x18\x04 \x03(\v24.hashicorp.nomad.plugins.drivers.proto.Task.EnvEntryR\x03env\x12Y\n" +
 	"\n" +
-	"device_env\x18\x05 \x03(\v2:.hashicorp.nomad.plugins.drivers.proto.Task.DeviceEnvEntryR\tdeviceEnv\x12\x12\n" +
+	"device_env\x18\x05 \x03(\v2:.hashicorp.nomad.plugins.drivers.proto.Task.DeviceEnvEntryR\tdeviceEnv\x12N\n" +
+	"\tresources\x18\x06 \x01(\v20.hashicorp.nomad.plugins.drivers.proto.ResourcesR\tresources\x12D\n" +
+	"\x06mounts\x18\a \x03(\v2,.hashicorp.nomad.plugins.drivers.proto.MountR\x06mounts\x12G\n" +
+	"\adevices\x18\b \x03(\v2-.hashicorp.nomad.plugins.drivers.proto.DeviceR\adevices\x12\x12\n" +
 	"\x04user\x18\t \x01(\tR\x04user\x12\x1b\n" +
 	"\talloc_dir\x18\n" +
 	" \x01(\tR\ballocDir\x12\x1f\n" +
@@ -1807,7 +2718,8 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"stdoutPath\x12\x1f\n" +
 	"\vstderr_path\x18\f \x01(\tR\n" +
 	"stderrPath\x12\x19\n" +
-	"\balloc_id\x18\x0f \x01(\tR\aallocId\x12\x15\n" +
+	"\balloc_id\x18\x0f \x01(\tR\aallocId\x12H\n" +
+	"\anetwork\x18\x10 \x01(\v2..hashicorp.nomad.plugins.drivers.proto.NetworkR\anetwork\x12\x15\n" +
 	"\x06job_id\x18\x12 \x01(\tR\x05jobId\x12\x1c\n" +
 	"\tnamespace\x18\x13 \x01(\tR\tnamespace\x12\x1b\n" +
 	"\tnode_name\x18\x14 \x01(\tR\bnodeName\x12\x17\n" +
@@ -1817,14 +2729,38 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
 	"\x0eDeviceEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcd\x03\n" +
+	"\tResources\x12U\n" +
+	"\ballotted\x18\x01 \x01(\v29.hashicorp.nomad.plugins.drivers.proto.Resources.AllottedR\ballotted\x12L\n" +
+	"\x05linux\x18\x02 \x01(\v26.hashicorp.nomad.plugins.drivers.proto.Resources.LinuxR\x05linux\x1a\x95\x01\n" +
+	"\bAllotted\x12X\n" +
+	"\x06memory\x18\x02 \x01(\v2@.hashicorp.nomad.plugins.drivers.proto.Resources.Allotted.MemoryR\x06memory\x1a/\n" +
+	"\x06Memory\x12\x0e\n" +
+	"\x02mb\x18\x02 \x01(\x03R\x02mb\x12\x15\n" +
+	"\x06max_mb\x18\x03 \x01(\x03R\x05maxMb\x1a\x82\x01\n" +
+	"\x05Linux\x12\x1d\n" +
+	"\n" +
+	"cpu_shares\x18\x03 \x01(\x03R\tcpuShares\x12\x16\n" +
+	"\x06cpuset\x18\x06 \x01(\tR\x06cpuset\x12!\n" +
+	"\fcpu_fraction\x18\b \x01(\x01R\vcpuFraction\x12\x1f\n" +
+	"\vcgroup_path\x18\t \x01(\tR\n" +
+	"cgroupPath\"^\n" +
+	"\x05Mount\x12\x1b\n" +
+	"\ttask_path\x18\x01 \x01(\tR\btaskPath\x12\x1b\n" +
+	"\thost_path\x18\x02 \x01(\tR\bhostPath\x12\x1b\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\"%\n" +
+	"\x06Device\x12\x1b\n" +
+	"\thost_path\x18\x02 \x01(\tR\bhostPath\"0\n" +
+	"\aNetwork\x12%\n" +
+	"\x0enamespace_path\x18\x02 \x01(\tR\rnamespacePath\"\xab\x01\n" +
 	"\x06Handle\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12?\n" +
 	"\x04task\x18\x02 \x01(\v2+.hashicorp.nomad.plugins.drivers.proto.TaskR\x04task\x12F\n" +
-	"\x05state\x18\x03 \x01(\x0e20.hashicorp.nomad.plugins.drivers.proto.TaskStateR\x05state\"2\n" +
+	"\x05state\x18\x03 \x01(\x0e20.hashicorp.nomad.plugins.drivers.proto.TaskStateR\x05state\"D\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x16\n" +
-	"\x06signal\x18\x02 \x01(\x05R\x06signal\"\x1d\n" +
+	"\x06signal\x18\x02 \x01(\x05R\x06signal\x12\x10\n" +
+	"\x03oom\x18\x03 \x01(\bR\x03oom\"\x1d\n" +
 	"\vTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"O\n" +
 	"\fStartRequest\x12?\n" +
@@ -1874,22 +2810,65 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"\x05usage\x18\x03 \x01(\v2,.hashicorp.nomad.plugins.drivers.proto.UsageR\x05usage\"\x8c\x01\n" +
 	"\x05Usage\x12<\n" +
 	"\x03cpu\x18\x01 \x01(\v2*.hashicorp.nomad.plugins.drivers.proto.CPUR\x03cpu\x12E\n" +
-	"\x06memory\x18\x02 \x01(\v2-.hashicorp.nomad.plugins.drivers.proto.MemoryR\x06memory\"\xd7\x01\n" +
+	"\x06memory\x18\x02 \x01(\v2-.hashicorp.nomad.plugins.drivers.proto.MemoryR\x06memory\"\xf8\x02\n" +
 	"\x03CPU\x12\x16\n" +
 	"\x06system\x18\x01 \x01(\x01R\x06system\x12\x12\n" +
-	"\x04user\x18\x02 \x01(\x01R\x04user\x12\x18\n" +
+	"\x04user\x18\x02 \x01(\x01R\x04user\x12\x14\n" +
+	"\x05ticks\x18\x03 \x01(\x01R\x05ticks\x12+\n" +
+	"\x11throttled_periods\x18\x04 \x01(\x04R\x10throttledPeriods\x12%\n" +
+	"\x0ethrottled_time\x18\x05 \x01(\x04R\rthrottledTime\x12\x18\n" +
 	"\apercent\x18\x06 \x01(\x01R\apercent\x12L\n" +
-	"\bmeasured\x18\a \x03(\x0e20.hashicorp.nomad.plugins.drivers.proto.CPU.FieldR\bmeasured\"<\n" +
+	"\bmeasured\x18\a \x03(\x0e20.hashicorp.nomad.plugins.drivers.proto.CPU.FieldR\bmeasured\"s\n" +
 	"\x05Field\x12\x10\n" +
 	"\fFIELD_SYSTEM\x10\x00\x12\x0e\n" +
 	"\n" +
-	"FIELD_USER\x10\x01\x12\x11\n" +
-	"\rFIELD_PERCENT\x10\x05\"\x83\x01\n" +
+	"FIELD_USER\x10\x01\x12\x1b\n" +
+	"\x17FIELD_THROTTLED_PERIODS\x10\x03\x12\x18\n" +
+	"\x14FIELD_THROTTLED_TIME\x10\x04\x12\x11\n" +
+	"\rFIELD_PERCENT\x10\x05\"\x99\x02\n" +
 	"\x06Memory\x12\x10\n" +
-	"\x03rss\x18\x01 \x01(\x04R\x03rss\x12O\n" +
-	"\bmeasured\x18\x06 \x03(\x0e23.hashicorp.nomad.plugins.drivers.proto.Memory.FieldR\bmeasured\"\x16\n" +
+	"\x03rss\x18\x01 \x01(\x04R\x03rss\x12\x14\n" +
+	"\x05cache\x18\x02 \x01(\x04R\x05cache\x12\x12\n" +
+	"\x04peak\x18\x03 \x01(\x04R\x04peak\x12\x14\n" +
+	"\x05usage\x18\a \x01(\x04R\x05usage\x12\x12\n" +
+	"\x04swap\x18\b \x01(\x04R\x04swap\x12O\n" +
+	"\bmeasured\x18\x06 \x03(\x0e23.hashicorp.nomad.plugins.drivers.proto.Memory.FieldR\bmeasured\"X\n" +
 	"\x05Field\x12\r\n" +
-	"\tFIELD_RSS\x10\x00\"\xcd\x02\n" +
+	"\tFIELD_RSS\x10\x00\x12\x0f\n" +
+	"\vFIELD_CACHE\x10\x01\x12\x0e\n" +
+	"\n" +
+	"FIELD_PEAK\x10\x02\x12\x0f\n" +
+	"\vFIELD_USAGE\x10\x05\x12\x0e\n" +
+	"\n" +
+	"FIELD_SWAP\x10\x06\"f\n" +
+	"\vExecRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04args\x18\x02 \x03(\tR\x04args\x123\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x7f\n" +
+	"\fExecResponse\x12\x16\n" +
+	"\x06stdout\x18\x01 \x01(\fR\x06stdout\x12\x16\n" +
+	"\x06stderr\x18\x02 \x01(\fR\x06stderr\x12?\n" +
+	"\x04exit\x18\x03 \x01(\v2+.hashicorp.nomad.plugins.drivers.proto.ExitR\x04exit\".\n" +
+	"\x02IO\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x14\n" +
+	"\x05close\x18\x02 \x01(\bR\x05close\"\xe4\x02\n" +
+	"\tExecInput\x12L\n" +
+	"\x05setup\x18\x01 \x01(\v26.hashicorp.nomad.plugins.drivers.proto.ExecInput.SetupR\x05setup\x12I\n" +
+	"\x04size\x18\x02 \x01(\v25.hashicorp.nomad.plugins.drivers.proto.ExecInput.SizeR\x04size\x12?\n" +
+	"\x05stdin\x18\x03 \x01(\v2).hashicorp.nomad.plugins.drivers.proto.IOR\x05stdin\x1aG\n" +
+	"\x05Setup\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04args\x18\x02 \x03(\tR\x04args\x12\x1a\n" +
+	"\bterminal\x18\x03 \x01(\bR\bterminal\x1a4\n" +
+	"\x04Size\x12\x16\n" +
+	"\x06height\x18\x01 \x01(\x05R\x06height\x12\x14\n" +
+	"\x05width\x18\x02 \x01(\x05R\x05width\"\xeb\x01\n" +
+	"\n" +
+	"ExecOutput\x12A\n" +
+	"\x06stdout\x18\x01 \x01(\v2).hashicorp.nomad.plugins.drivers.proto.IOR\x06stdout\x12A\n" +
+	"\x06stderr\x18\x02 \x01(\v2).hashicorp.nomad.plugins.drivers.proto.IOR\x06stderr\x12\x16\n" +
+	"\x06exited\x18\x03 \x01(\bR\x06exited\x12?\n" +
+	"\x04exit\x18\x04 \x01(\v2+.hashicorp.nomad.plugins.drivers.proto.ExitR\x04exit\"\xcd\x02\n" +
 	"\x05Event\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x19\n" +
 	"\balloc_id\x18\x02 \x01(\tR\aallocId\x12\x1b\n" +
@@ -1903,7 +2882,7 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"\tTaskState\x12\x16\n" +
 	"\x12TASK_STATE_UNKNOWN\x10\x00\x12\x16\n" +
 	"\x12TASK_STATE_RUNNING\x10\x01\x12\x15\n" +
-	"\x11TASK_STATE_EXITED\x10\x022\xd5\t\n" +
+	"\x11TASK_STATE_EXITED\x10\x022\xc8\v\n" +
 	"\x06Driver\x12Y\n" +
 	"\x10TaskConfigSchema\x12\x16.google.protobuf.Empty\x1a-.hashicorp.nomad.plugins.drivers.proto.Schema\x12c\n" +
 	"\fCapabilities\x12\x16.google.protobuf.Empty\x1a;.hashicorp.nomad.plugins.drivers.proto.CapabilitiesResponse\x12c\n" +
@@ -1918,7 +2897,9 @@ const file_driverpb_driver_proto_rawDesc = "" +
 	"\n" +
 	"TaskEvents\x12\x16.google.protobuf.Empty\x1a,.hashicorp.nomad.plugins.drivers.proto.Event0\x01\x12Z\n" +
 	"\n" +
-	"SignalTask\x124.hashicorp.nomad.plugins.drivers.proto.SignalRequest\x1a\x16.google.protobuf.EmptyB8Z6github.com/nomad-cuda/nomad-cuda/plugin/proto/driverpbb\x06proto3"
+	"SignalTask\x124.hashicorp.nomad.plugins.drivers.proto.SignalRequest\x1a\x16.google.protobuf.Empty\x12s\n" +
+	"\bExecTask\x122.hashicorp.nomad.plugins.drivers.proto.ExecRequest\x1a3.hashicorp.nomad.plugins.drivers.proto.ExecResponse\x12|\n" +
+	"\x11ExecTaskStreaming\x120.hashicorp.nomad.plugins.drivers.proto.ExecInput\x1a1.hashicorp.nomad.plugins.drivers.proto.ExecOutput(\x010\x01B8Z6github.com/nomad-cuda/nomad-cuda/plugin/proto/driverpbb\x06proto3"
 
 var (
 	file_driverpb_driver_proto_rawDescOnce sync.Once
@@ -1933,113 +2914,146 @@ func file_driverpb_driver_proto_rawDescGZIP() []byte {
 }
 
 var file_driverpb_driver_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_driverpb_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_driverpb_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_driverpb_driver_proto_goTypes = []any{
-	(TaskState)(0),                  // 0: hashicorp.nomad.plugins.drivers.proto.TaskState
-	(Capabilities_NetworkMode)(0),   // 1: hashicorp.nomad.plugins.drivers.proto.Capabilities.NetworkMode
-	(Capabilities_Mounts)(0),        // 2: hashicorp.nomad.plugins.drivers.proto.Capabilities.Mounts
-	(FingerprintResponse_Health)(0), // 3: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.Health
-	(CPU_Field)(0),                  // 4: hashicorp.nomad.plugins.drivers.proto.CPU.Field
-	(Memory_Field)(0),               // 5: hashicorp.nomad.plugins.drivers.proto.Memory.Field
-	(*Schema)(nil),                  // 6: hashicorp.nomad.plugins.drivers.proto.Schema
-	(*CapabilitiesResponse)(nil),    // 7: hashicorp.nomad.plugins.drivers.proto.CapabilitiesResponse
-	(*Capabilities)(nil),            // 8: hashicorp.nomad.plugins.drivers.proto.Capabilities
-	(*FingerprintResponse)(nil),     // 9: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse
-	(*Task)(nil),                    // 10: hashicorp.nomad.plugins.drivers.proto.Task
-	(*Handle)(nil),                  // 11: hashicorp.nomad.plugins.drivers.proto.Handle
-	(*Exit)(nil),                    // 12: hashicorp.nomad.plugins.drivers.proto.Exit
-	(*TaskRequest)(nil),             // 13: hashicorp.nomad.plugins.drivers.proto.TaskRequest
-	(*StartRequest)(nil),            // 14: hashicorp.nomad.plugins.drivers.proto.StartRequest
-	(*StartResponse)(nil),           // 15: hashicorp.nomad.plugins.drivers.proto.StartResponse
-	(*RecoverRequest)(nil),          // 16: hashicorp.nomad.plugins.drivers.proto.RecoverRequest
-	(*WaitResponse)(nil),            // 17: hashicorp.nomad.plugins.drivers.proto.WaitResponse
-	(*StopRequest)(nil),             // 18: hashicorp.nomad.plugins.drivers.proto.StopRequest
-	(*DestroyRequest)(nil),          // 19: hashicorp.nomad.plugins.drivers.proto.DestroyRequest
-	(*SignalRequest)(nil),           // 20: hashicorp.nomad.plugins.drivers.proto.SignalRequest
-	(*InspectResponse)(nil),         // 21: hashicorp.nomad.plugins.drivers.proto.InspectResponse
-	(*StatsRequest)(nil),            // 22: hashicorp.nomad.plugins.drivers.proto.StatsRequest
-	(*StatsResponse)(nil),           // 23: hashicorp.nomad.plugins.drivers.proto.StatsResponse
-	(*Usage)(nil),                   // 24: hashicorp.nomad.plugins.drivers.proto.Usage
-	(*CPU)(nil),                     // 25: hashicorp.nomad.plugins.drivers.proto.CPU
-	(*Memory)(nil),                  // 26: hashicorp.nomad.plugins.drivers.proto.Memory
-	(*Event)(nil),                   // 27: hashicorp.nomad.plugins.drivers.proto.Event
-	nil,                             // 28: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.AttributesEntry
-	nil,                             // 29: hashicorp.nomad.plugins.drivers.proto.Task.EnvEntry
-	nil,                             // 30: hashicorp.nomad.plugins.drivers.proto.Task.DeviceEnvEntry
-	(*InspectResponse_Status)(nil),  // 31: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status
-	(*InspectResponse_Details)(nil), // 32: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details
-	nil,                             // 33: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details.AttributesEntry
-	(*StatsResponse_Stats)(nil),     // 34: hashicorp.nomad.plugins.drivers.proto.StatsResponse.Stats
-	nil,                             // 35: hashicorp.nomad.plugins.drivers.proto.Event.AnnotationsEntry
-	(*sharedpb.Spec)(nil),           // 36: hashicorp.nomad.plugins.shared.structs.Spec
-	(*durationpb.Duration)(nil),     // 37: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 38: google.protobuf.Timestamp
-	(*sharedpb.Attribute)(nil),      // 39: hashicorp.nomad.plugins.shared.structs.Attribute
-	(*emptypb.Empty)(nil),           // 40: google.protobuf.Empty
+	(TaskState)(0),                    // 0: hashicorp.nomad.plugins.drivers.proto.TaskState
+	(Capabilities_NetworkMode)(0),     // 1: hashicorp.nomad.plugins.drivers.proto.Capabilities.NetworkMode
+	(Capabilities_Mounts)(0),          // 2: hashicorp.nomad.plugins.drivers.proto.Capabilities.Mounts
+	(FingerprintResponse_Health)(0),   // 3: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.Health
+	(CPU_Field)(0),                    // 4: hashicorp.nomad.plugins.drivers.proto.CPU.Field
+	(Memory_Field)(0),                 // 5: hashicorp.nomad.plugins.drivers.proto.Memory.Field
+	(*Schema)(nil),                    // 6: hashicorp.nomad.plugins.drivers.proto.Schema
+	(*CapabilitiesResponse)(nil),      // 7: hashicorp.nomad.plugins.drivers.proto.CapabilitiesResponse
+	(*Capabilities)(nil),              // 8: hashicorp.nomad.plugins.drivers.proto.Capabilities
+	(*FingerprintResponse)(nil),       // 9: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse
+	(*Task)(nil),                      // 10: hashicorp.nomad.plugins.drivers.proto.Task
+	(*Resources)(nil),                 // 11: hashicorp.nomad.plugins.drivers.proto.Resources
+	(*Mount)(nil),                     // 12: hashicorp.nomad.plugins.drivers.proto.Mount
+	(*Device)(nil),                    // 13: hashicorp.nomad.plugins.drivers.proto.Device
+	(*Network)(nil),                   // 14: hashicorp.nomad.plugins.drivers.proto.Network
+	(*Handle)(nil),                    // 15: hashicorp.nomad.plugins.drivers.proto.Handle
+	(*Exit)(nil),                      // 16: hashicorp.nomad.plugins.drivers.proto.Exit
+	(*TaskRequest)(nil),               // 17: hashicorp.nomad.plugins.drivers.proto.TaskRequest
+	(*StartRequest)(nil),              // 18: hashicorp.nomad.plugins.drivers.proto.StartRequest
+	(*StartResponse)(nil),             // 19: hashicorp.nomad.plugins.drivers.proto.StartResponse
+	(*RecoverRequest)(nil),            // 20: hashicorp.nomad.plugins.drivers.proto.RecoverRequest
+	(*WaitResponse)(nil),              // 21: hashicorp.nomad.plugins.drivers.proto.WaitResponse
+	(*StopRequest)(nil),               // 22: hashicorp.nomad.plugins.drivers.proto.StopRequest
+	(*DestroyRequest)(nil),            // 23: hashicorp.nomad.plugins.drivers.proto.DestroyRequest
+	(*SignalRequest)(nil),             // 24: hashicorp.nomad.plugins.drivers.proto.SignalRequest
+	(*InspectResponse)(nil),           // 25: hashicorp.nomad.plugins.drivers.proto.InspectResponse
+	(*StatsRequest)(nil),              // 26: hashicorp.nomad.plugins.drivers.proto.StatsRequest
+	(*StatsResponse)(nil),             // 27: hashicorp.nomad.plugins.drivers.proto.StatsResponse
+	(*Usage)(nil),                     // 28: hashicorp.nomad.plugins.drivers.proto.Usage
+	(*CPU)(nil),                       // 29: hashicorp.nomad.plugins.drivers.proto.CPU
+	(*Memory)(nil),                    // 30: hashicorp.nomad.plugins.drivers.proto.Memory
+	(*ExecRequest)(nil),               // 31: hashicorp.nomad.plugins.drivers.proto.ExecRequest
+	(*ExecResponse)(nil),              // 32: hashicorp.nomad.plugins.drivers.proto.ExecResponse
+	(*IO)(nil),                        // 33: hashicorp.nomad.plugins.drivers.proto.IO
+	(*ExecInput)(nil),                 // 34: hashicorp.nomad.plugins.drivers.proto.ExecInput
+	(*ExecOutput)(nil),                // 35: hashicorp.nomad.plugins.drivers.proto.ExecOutput
+	(*Event)(nil),                     // 36: hashicorp.nomad.plugins.drivers.proto.Event
+	nil,                               // 37: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.AttributesEntry
+	nil,                               // 38: hashicorp.nomad.plugins.drivers.proto.Task.EnvEntry
+	nil,                               // 39: hashicorp.nomad.plugins.drivers.proto.Task.DeviceEnvEntry
+	(*Resources_Allotted)(nil),        // 40: hashicorp.nomad.plugins.drivers.proto.Resources.Allotted
+	(*Resources_Linux)(nil),           // 41: hashicorp.nomad.plugins.drivers.proto.Resources.Linux
+	(*Resources_Allotted_Memory)(nil), // 42: hashicorp.nomad.plugins.drivers.proto.Resources.Allotted.Memory
+	(*InspectResponse_Status)(nil),    // 43: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status
+	(*InspectResponse_Details)(nil),   // 44: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details
+	nil,                               // 45: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details.AttributesEntry
+	(*StatsResponse_Stats)(nil),       // 46: hashicorp.nomad.plugins.drivers.proto.StatsResponse.Stats
+	(*ExecInput_Setup)(nil),           // 47: hashicorp.nomad.plugins.drivers.proto.ExecInput.Setup
+	(*ExecInput_Size)(nil),            // 48: hashicorp.nomad.plugins.drivers.proto.ExecInput.Size
+	nil,                               // 49: hashicorp.nomad.plugins.drivers.proto.Event.AnnotationsEntry
+	(*sharedpb.Spec)(nil),             // 50: hashicorp.nomad.plugins.shared.structs.Spec
+	(*durationpb.Duration)(nil),       // 51: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 52: google.protobuf.Timestamp
+	(*sharedpb.Attribute)(nil),        // 53: hashicorp.nomad.plugins.shared.structs.Attribute
+	(*emptypb.Empty)(nil),             // 54: google.protobuf.Empty
 }
 var file_driverpb_driver_proto_depIdxs = []int32{
-	36, // 0: hashicorp.nomad.plugins.drivers.proto.Schema.spec:type_name -> hashicorp.nomad.plugins.shared.structs.Spec
+	50, // 0: hashicorp.nomad.plugins.drivers.proto.Schema.spec:type_name -> hashicorp.nomad.plugins.shared.structs.Spec
 	8,  // 1: hashicorp.nomad.plugins.drivers.proto.CapabilitiesResponse.capabilities:type_name -> hashicorp.nomad.plugins.drivers.proto.Capabilities
 	1,  // 2: hashicorp.nomad.plugins.drivers.proto.Capabilities.network_modes:type_name -> hashicorp.nomad.plugins.drivers.proto.Capabilities.NetworkMode
 	2,  // 3: hashicorp.nomad.plugins.drivers.proto.Capabilities.mounts:type_name -> hashicorp.nomad.plugins.drivers.proto.Capabilities.Mounts
-	28, // 4: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.attributes:type_name -> hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.AttributesEntry
+	37, // 4: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.attributes:type_name -> hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.AttributesEntry
 	3,  // 5: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.health:type_name -> hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.Health
-	29, // 6: hashicorp.nomad.plugins.drivers.proto.Task.env:type_name -> hashicorp.nomad.plugins.drivers.proto.Task.EnvEntry
-	30, // 7: hashicorp.nomad.plugins.drivers.proto.Task.device_env:type_name -> hashicorp.nomad.plugins.drivers.proto.Task.DeviceEnvEntry
-	10, // 8: hashicorp.nomad.plugins.drivers.proto.Handle.task:type_name -> hashicorp.nomad.plugins.drivers.proto.Task
-	0,  // 9: hashicorp.nomad.plugins.drivers.proto.Handle.state:type_name -> hashicorp.nomad.plugins.drivers.proto.TaskState
-	10, // 10: hashicorp.nomad.plugins.drivers.proto.StartRequest.task:type_name -> hashicorp.nomad.plugins.drivers.proto.Task
-	11, // 11: hashicorp.nomad.plugins.drivers.proto.StartResponse.handle:type_name -> hashicorp.nomad.plugins.drivers.proto.Handle
-	11, // 12: hashicorp.nomad.plugins.drivers.proto.RecoverRequest.handle:type_name -> hashicorp.nomad.plugins.drivers.proto.Handle
-	12, // 13: hashicorp.nomad.plugins.drivers.proto.WaitResponse.exit:type_name -> hashicorp.nomad.plugins.drivers.proto.Exit
-	37, // 14: hashicorp.nomad.plugins.drivers.proto.StopRequest.timeout:type_name -> google.protobuf.Duration
-	31, // 15: hashicorp.nomad.plugins.drivers.proto.InspectResponse.status:type_name -> hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status
-	32, // 16: hashicorp.nomad.plugins.drivers.proto.InspectResponse.details:type_name -> hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details
-	37, // 17: hashicorp.nomad.plugins.drivers.proto.StatsRequest.interval:type_name -> google.protobuf.Duration
-	34, // 18: hashicorp.nomad.plugins.drivers.proto.StatsResponse.stats:type_name -> hashicorp.nomad.plugins.drivers.proto.StatsResponse.Stats
-	25, // 19: hashicorp.nomad.plugins.drivers.proto.Usage.cpu:type_name -> hashicorp.nomad.plugins.drivers.proto.CPU
-	26, // 20: hashicorp.nomad.plugins.drivers.proto.Usage.memory:type_name -> hashicorp.nomad.plugins.drivers.proto.Memory
-	4,  // 21: hashicorp.nomad.plugins.drivers.proto.CPU.measured:type_name -> hashicorp.nomad.plugins.drivers.proto.CPU.Field
-	5,  // 22: hashicorp.nomad.plugins.drivers.proto.Memory.measured:type_name -> hashicorp.nomad.plugins.drivers.proto.Memory.Field
-	38, // 23: hashicorp.nomad.plugins.drivers.proto.Event.timestamp:type_name -> google.protobuf.Timestamp
-	35, // 24: hashicorp.nomad.plugins.drivers.proto.Event.annotations:type_name -> hashicorp.nomad.plugins.drivers.proto.Event.AnnotationsEntry
-	39, // 25: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.AttributesEntry.value:type_name -> hashicorp.nomad.plugins.shared.structs.Attribute
-	0,  // 26: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status.state:type_name -> hashicorp.nomad.plugins.drivers.proto.TaskState
-	38, // 27: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status.started:type_name -> google.protobuf.Timestamp
-	38, // 28: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status.ended:type_name -> google.protobuf.Timestamp
-	12, // 29: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status.exit:type_name -> hashicorp.nomad.plugins.drivers.proto.Exit
-	33, // 30: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details.attributes:type_name -> hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details.AttributesEntry
-	38, // 31: hashicorp.nomad.plugins.drivers.proto.StatsResponse.Stats.timestamp:type_name -> google.protobuf.Timestamp
-	24, // 32: hashicorp.nomad.plugins.drivers.proto.StatsResponse.Stats.usage:type_name -> hashicorp.nomad.plugins.drivers.proto.Usage
-	40, // 33: hashicorp.nomad.plugins.drivers.proto.Driver.TaskConfigSchema:input_type -> google.protobuf.Empty
-	40, // 34: hashicorp.nomad.plugins.drivers.proto.Driver.Capabilities:input_type -> google.protobuf.Empty
-	40, // 35: hashicorp.nomad.plugins.drivers.proto.Driver.Fingerprint:input_type -> google.protobuf.Empty
-	14, // 36: hashicorp.nomad.plugins.drivers.proto.Driver.StartTask:input_type -> hashicorp.nomad.plugins.drivers.proto.StartRequest
-	16, // 37: hashicorp.nomad.plugins.drivers.proto.Driver.RecoverTask:input_type -> hashicorp.nomad.plugins.drivers.proto.RecoverRequest
-	13, // 38: hashicorp.nomad.plugins.drivers.proto.Driver.WaitTask:input_type -> hashicorp.nomad.plugins.drivers.proto.TaskRequest
-	18, // 39: hashicorp.nomad.plugins.drivers.proto.Driver.StopTask:input_type -> hashicorp.nomad.plugins.drivers.proto.StopRequest
-	19, // 40: hashicorp.nomad.plugins.drivers.proto.Driver.DestroyTask:input_type -> hashicorp.nomad.plugins.drivers.proto.DestroyRequest
-	13, // 41: hashicorp.nomad.plugins.drivers.proto.Driver.InspectTask:input_type -> hashicorp.nomad.plugins.drivers.proto.TaskRequest
-	22, // 42: hashicorp.nomad.plugins.drivers.proto.Driver.TaskStats:input_type -> hashicorp.nomad.plugins.drivers.proto.StatsRequest
-	40, // 43: hashicorp.nomad.plugins.drivers.proto.Driver.TaskEvents:input_type -> google.protobuf.Empty
-	20, // 44: hashicorp.nomad.plugins.drivers.proto.Driver.SignalTask:input_type -> hashicorp.nomad.plugins.drivers.proto.SignalRequest
-	6,  // 45: hashicorp.nomad.plugins.drivers.proto.Driver.TaskConfigSchema:output_type -> hashicorp.nomad.plugins.drivers.proto.Schema
-	7,  // 46: hashicorp.nomad.plugins.drivers.proto.Driver.Capabilities:output_type -> hashicorp.nomad.plugins.drivers.proto.CapabilitiesResponse
-	9,  // 47: hashicorp.nomad.plugins.drivers.proto.Driver.Fingerprint:output_type -> hashicorp.nomad.plugins.drivers.proto.FingerprintResponse
-	15, // 48: hashicorp.nomad.plugins.drivers.proto.Driver.StartTask:output_type -> hashicorp.nomad.plugins.drivers.proto.StartResponse
-	40, // 49: hashicorp.nomad.plugins.drivers.proto.Driver.RecoverTask:output_type -> google.protobuf.Empty
-	17, // 50: hashicorp.nomad.plugins.drivers.proto.Driver.WaitTask:output_type -> hashicorp.nomad.plugins.drivers.proto.WaitResponse
-	40, // 51: hashicorp.nomad.plugins.drivers.proto.Driver.StopTask:output_type -> google.protobuf.Empty
-	40, // 52: hashicorp.nomad.plugins.drivers.proto.Driver.DestroyTask:output_type -> google.protobuf.Empty
-	21, // 53: hashicorp.nomad.plugins.drivers.proto.Driver.InspectTask:output_type -> hashicorp.nomad.plugins.drivers.proto.InspectResponse
-	23, // 54: hashicorp.nomad.plugins.drivers.proto.Driver.TaskStats:output_type -> hashicorp.nomad.plugins.drivers.proto.StatsResponse
-	27, // 55: hashicorp.nomad.plugins.drivers.proto.Driver.TaskEvents:output_type -> hashicorp.nomad.plugins.drivers.proto.Event
-	40, // 56: hashicorp.nomad.plugins.drivers.proto.Driver.SignalTask:output_type -> google.protobuf.Empty
-	45, // [45:57] is the sub-list for method output_type
-	33, // [33:45] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	38, // 6: hashicorp.nomad.plugins.drivers.proto.Task.env:type_name -> hashicorp.nomad.plugins.drivers.proto.Task.EnvEntry
+	39, // 7: hashicorp.nomad.plugins.drivers.proto.Task.device_env:type_name -> hashicorp.nomad.plugins.drivers.proto.Task.DeviceEnvEntry
+	11, // 8: hashicorp.nomad.plugins.drivers.proto.Task.resources:type_name -> hashicorp.nomad.plugins.drivers.proto.Resources
+	12, // 9: hashicorp.nomad.plugins.drivers.proto.Task.mounts:type_name -> hashicorp.nomad.plugins.drivers.proto.Mount
+	13, // 10: hashicorp.nomad.plugins.drivers.proto.Task.devices:type_name -> hashicorp.nomad.plugins.drivers.proto.Device
+	14, // 11: hashicorp.nomad.plugins.drivers.proto.Task.network:type_name -> hashicorp.nomad.plugins.drivers.proto.Network
+	40, // 12: hashicorp.nomad.plugins.drivers.proto.Resources.allotted:type_name -> hashicorp.nomad.plugins.drivers.proto.Resources.Allotted
+	41, // 13: hashicorp.nomad.plugins.drivers.proto.Resources.linux:type_name -> hashicorp.nomad.plugins.drivers.proto.Resources.Linux
+	10, // 14: hashicorp.nomad.plugins.drivers.proto.Handle.task:type_name -> hashicorp.nomad.plugins.drivers.proto.Task
+	0,  // 15: hashicorp.nomad.plugins.drivers.proto.Handle.state:type_name -> hashicorp.nomad.plugins.drivers.proto.TaskState
+	10, // 16: hashicorp.nomad.plugins.drivers.proto.StartRequest.task:type_name -> hashicorp.nomad.plugins.drivers.proto.Task
+	15, // 17: hashicorp.nomad.plugins.drivers.proto.StartResponse.handle:type_name -> hashicorp.nomad.plugins.drivers.proto.Handle
+	15, // 18: hashicorp.nomad.plugins.drivers.proto.RecoverRequest.handle:type_name -> hashicorp.nomad.plugins.drivers.proto.Handle
+	16, // 19: hashicorp.nomad.plugins.drivers.proto.WaitResponse.exit:type_name -> hashicorp.nomad.plugins.drivers.proto.Exit
+	51, // 20: hashicorp.nomad.plugins.drivers.proto.StopRequest.timeout:type_name -> google.protobuf.Duration
+	43, // 21: hashicorp.nomad.plugins.drivers.proto.InspectResponse.status:type_name -> hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status
+	44, // 22: hashicorp.nomad.plugins.drivers.proto.InspectResponse.details:type_name -> hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details
+	51, // 23: hashicorp.nomad.plugins.drivers.proto.StatsRequest.interval:type_name -> google.protobuf.Duration
+	46, // 24: hashicorp.nomad.plugins.drivers.proto.StatsResponse.stats:type_name -> hashicorp.nomad.plugins.drivers.proto.StatsResponse.Stats
+	29, // 25: hashicorp.nomad.plugins.drivers.proto.Usage.cpu:type_name -> hashicorp.nomad.plugins.drivers.proto.CPU
+	30, // 26: hashicorp.nomad.plugins.drivers.proto.Usage.memory:type_name -> hashicorp.nomad.plugins.drivers.proto.Memory
+	4,  // 27: hashicorp.nomad.plugins.drivers.proto.CPU.measured:type_name -> hashicorp.nomad.plugins.drivers.proto.CPU.Field
+	5,  // 28: hashicorp.nomad.plugins.drivers.proto.Memory.measured:type_name -> hashicorp.nomad.plugins.drivers.proto.Memory.Field
+	51, // 29: hashicorp.nomad.plugins.drivers.proto.ExecRequest.timeout:type_name -> google.protobuf.Duration
+	16, // 30: hashicorp.nomad.plugins.drivers.proto.ExecResponse.exit:type_name -> hashicorp.nomad.plugins.drivers.proto.Exit
+	47, // 31: hashicorp.nomad.plugins.drivers.proto.ExecInput.setup:type_name -> hashicorp.nomad.plugins.drivers.proto.ExecInput.Setup
+	48, // 32: hashicorp.nomad.plugins.drivers.proto.ExecInput.size:type_name -> hashicorp.nomad.plugins.drivers.proto.ExecInput.Size
+	33, // 33: hashicorp.nomad.plugins.drivers.proto.ExecInput.stdin:type_name -> hashicorp.nomad.plugins.drivers.proto.IO
+	33, // 34: hashicorp.nomad.plugins.drivers.proto.ExecOutput.stdout:type_name -> hashicorp.nomad.plugins.drivers.proto.IO
+	33, // 35: hashicorp.nomad.plugins.drivers.proto.ExecOutput.stderr:type_name -> hashicorp.nomad.plugins.drivers.proto.IO
+	16, // 36: hashicorp.nomad.plugins.drivers.proto.ExecOutput.exit:type_name -> hashicorp.nomad.plugins.drivers.proto.Exit
+	52, // 37: hashicorp.nomad.plugins.drivers.proto.Event.timestamp:type_name -> google.protobuf.Timestamp
+	49, // 38: hashicorp.nomad.plugins.drivers.proto.Event.annotations:type_name -> hashicorp.nomad.plugins.drivers.proto.Event.AnnotationsEntry
+	53, // 39: hashicorp.nomad.plugins.drivers.proto.FingerprintResponse.AttributesEntry.value:type_name -> hashicorp.nomad.plugins.shared.structs.Attribute
+	42, // 40: hashicorp.nomad.plugins.drivers.proto.Resources.Allotted.memory:type_name -> hashicorp.nomad.plugins.drivers.proto.Resources.Allotted.Memory
+	0,  // 41: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status.state:type_name -> hashicorp.nomad.plugins.drivers.proto.TaskState
+	52, // 42: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status.started:type_name -> google.protobuf.Timestamp
+	52, // 43: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status.ended:type_name -> google.protobuf.Timestamp
+	16, // 44: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Status.exit:type_name -> hashicorp.nomad.plugins.drivers.proto.Exit
+	45, // 45: hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details.attributes:type_name -> hashicorp.nomad.plugins.drivers.proto.InspectResponse.Details.AttributesEntry
+	52, // 46: hashicorp.nomad.plugins.drivers.proto.StatsResponse.Stats.timestamp:type_name -> google.protobuf.Timestamp
+	28, // 47: hashicorp.nomad.plugins.drivers.proto.StatsResponse.Stats.usage:type_name -> hashicorp.nomad.plugins.drivers.proto.Usage
+	54, // 48: hashicorp.nomad.plugins.drivers.proto.Driver.TaskConfigSchema:input_type -> google.protobuf.Empty
+	54, // 49: hashicorp.nomad.plugins.drivers.proto.Driver.Capabilities:input_type -> google.protobuf.Empty
+	54, // 50: hashicorp.nomad.plugins.drivers.proto.Driver.Fingerprint:input_type -> google.protobuf.Empty
+	18, // 51: hashicorp.nomad.plugins.drivers.proto.Driver.StartTask:input_type -> hashicorp.nomad.plugins.drivers.proto.StartRequest
+	20, // 52: hashicorp.nomad.plugins.drivers.proto.Driver.RecoverTask:input_type -> hashicorp.nomad.plugins.drivers.proto.RecoverRequest
+	17, // 53: hashicorp.nomad.plugins.drivers.proto.Driver.WaitTask:input_type -> hashicorp.nomad.plugins.drivers.proto.TaskRequest
+	22, // 54: hashicorp.nomad.plugins.drivers.proto.Driver.StopTask:input_type -> hashicorp.nomad.plugins.drivers.proto.StopRequest
+	23, // 55: hashicorp.nomad.plugins.drivers.proto.Driver.DestroyTask:input_type -> hashicorp.nomad.plugins.drivers.proto.DestroyRequest
+	17, // 56: hashicorp.nomad.plugins.drivers.proto.Driver.InspectTask:input_type -> hashicorp.nomad.plugins.drivers.proto.TaskRequest
+	26, // 57: hashicorp.nomad.plugins.drivers.proto.Driver.TaskStats:input_type -> hashicorp.nomad.plugins.drivers.proto.StatsRequest
+	54, // 58: hashicorp.nomad.plugins.drivers.proto.Driver.TaskEvents:input_type -> google.protobuf.Empty
+	24, // 59: hashicorp.nomad.plugins.drivers.proto.Driver.SignalTask:input_type -> hashicorp.nomad.plugins.drivers.proto.SignalRequest
+	31, // 60: hashicorp.nomad.plugins.drivers.proto.Driver.ExecTask:input_type -> hashicorp.nomad.plugins.drivers.proto.ExecRequest
+	34, // 61: hashicorp.nomad.plugins.drivers.proto.Driver.ExecTaskStreaming:input_type -> hashicorp.nomad.plugins.drivers.proto.ExecInput
+	6,  // 62: hashicorp.nomad.plugins.drivers.proto.Driver.TaskConfigSchema:output_type -> hashicorp.nomad.plugins.drivers.proto.Schema
+	7,  // 63: hashicorp.nomad.plugins.drivers.proto.Driver.Capabilities:output_type -> hashicorp.nomad.plugins.drivers.proto.CapabilitiesResponse
+	9,  // 64: hashicorp.nomad.plugins.drivers.proto.Driver.Fingerprint:output_type -> hashicorp.nomad.plugins.drivers.proto.FingerprintResponse
+	19, // 65: hashicorp.nomad.plugins.drivers.proto.Driver.StartTask:output_type -> hashicorp.nomad.plugins.drivers.proto.StartResponse
+	54, // 66: hashicorp.nomad.plugins.drivers.proto.Driver.RecoverTask:output_type -> google.protobuf.Empty
+	21, // 67: hashicorp.nomad.plugins.drivers.proto.Driver.WaitTask:output_type -> hashicorp.nomad.plugins.drivers.proto.WaitResponse
+	54, // 68: hashicorp.nomad.plugins.drivers.proto.Driver.StopTask:output_type -> google.protobuf.Empty
+	54, // 69: hashicorp.nomad.plugins.drivers.proto.Driver.DestroyTask:output_type -> google.protobuf.Empty
+	25, // 70: hashicorp.nomad.plugins.drivers.proto.Driver.InspectTask:output_type -> hashicorp.nomad.plugins.drivers.proto.InspectResponse
+	27, // 71: hashicorp.nomad.plugins.drivers.proto.Driver.TaskStats:output_type -> hashicorp.nomad.plugins.drivers.proto.StatsResponse
+	36, // 72: hashicorp.nomad.plugins.drivers.proto.Driver.TaskEvents:output_type -> hashicorp.nomad.plugins.drivers.proto.Event
+	54, // 73: hashicorp.nomad.plugins.drivers.proto.Driver.SignalTask:output_type -> google.protobuf.Empty
+	32, // 74: hashicorp.nomad.plugins.drivers.proto.Driver.ExecTask:output_type -> hashicorp.nomad.plugins.drivers.proto.ExecResponse
+	35, // 75: hashicorp.nomad.plugins.drivers.proto.Driver.ExecTaskStreaming:output_type -> hashicorp.nomad.plugins.drivers.proto.ExecOutput
+	62, // [62:76] is the sub-list for method output_type
+	48, // [48:62] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_driverpb_driver_proto_init() }
@@ -2053,7 +3067,7 @@ func file_driverpb_driver_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_driverpb_driver_proto_rawDesc), len(file_driverpb_driver_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   30,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

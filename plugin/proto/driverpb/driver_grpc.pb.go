@@ -22,18 +22,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Driver_TaskConfigSchema_FullMethodName = "/hashicorp.nomad.plugins.drivers.proto.Driver/TaskConfigSchema"
-	Driver_Capabilities_FullMethodName     = "/hashicorp.nomad.plugins.drivers.proto.Driver/Capabilities"
-	Driver_Fingerprint_FullMethodName      = "/hashicorp.nomad.plugins.drivers.proto.Driver/Fingerprint"
-	Driver_StartTask_FullMethodName        = "/hashicorp.nomad.plugins.drivers.proto.Driver/StartTask"
-	Driver_RecoverTask_FullMethodName      = "/hashicorp.nomad.plugins.drivers.proto.Driver/RecoverTask"
-	Driver_WaitTask_FullMethodName         = "/hashicorp.nomad.plugins.drivers.proto.Driver/WaitTask"
-	Driver_StopTask_FullMethodName         = "/hashicorp.nomad.plugins.drivers.proto.Driver/StopTask"
-	Driver_DestroyTask_FullMethodName      = "/hashicorp.nomad.plugins.drivers.proto.Driver/DestroyTask"
-	Driver_InspectTask_FullMethodName      = "/hashicorp.nomad.plugins.drivers.proto.Driver/InspectTask"
-	Driver_TaskStats_FullMethodName        = "/hashicorp.nomad.plugins.drivers.proto.Driver/TaskStats"
-	Driver_TaskEvents_FullMethodName       = "/hashicorp.nomad.plugins.drivers.proto.Driver/TaskEvents"
-	Driver_SignalTask_FullMethodName       = "/hashicorp.nomad.plugins.drivers.proto.Driver/SignalTask"
+	Driver_TaskConfigSchema_FullMethodName  = "/hashicorp.nomad.plugins.drivers.proto.Driver/TaskConfigSchema"
+	Driver_Capabilities_FullMethodName      = "/hashicorp.nomad.plugins.drivers.proto.Driver/Capabilities"
+	Driver_Fingerprint_FullMethodName       = "/hashicorp.nomad.plugins.drivers.proto.Driver/Fingerprint"
+	Driver_StartTask_FullMethodName         = "/hashicorp.nomad.plugins.drivers.proto.Driver/StartTask"
+	Driver_RecoverTask_FullMethodName       = "/hashicorp.nomad.plugins.drivers.proto.Driver/RecoverTask"
+	Driver_WaitTask_FullMethodName          = "/hashicorp.nomad.plugins.drivers.proto.Driver/WaitTask"
+	Driver_StopTask_FullMethodName          = "/hashicorp.nomad.plugins.drivers.proto.Driver/StopTask"
+	Driver_DestroyTask_FullMethodName       = "/hashicorp.nomad.plugins.drivers.proto.Driver/DestroyTask"
+	Driver_InspectTask_FullMethodName       = "/hashicorp.nomad.plugins.drivers.proto.Driver/InspectTask"
+	Driver_TaskStats_FullMethodName         = "/hashicorp.nomad.plugins.drivers.proto.Driver/TaskStats"
+	Driver_TaskEvents_FullMethodName        = "/hashicorp.nomad.plugins.drivers.proto.Driver/TaskEvents"
+	Driver_SignalTask_FullMethodName        = "/hashicorp.nomad.plugins.drivers.proto.Driver/SignalTask"
+	Driver_ExecTask_FullMethodName          = "/hashicorp.nomad.plugins.drivers.proto.Driver/ExecTask"
+	Driver_ExecTaskStreaming_FullMethodName = "/hashicorp.nomad.plugins.drivers.proto.Driver/ExecTaskStreaming"
 )
 
 // DriverClient is the client API for Driver service.
@@ -52,6 +54,8 @@ type DriverClient interface {
 	TaskStats(ctx context.Context, in *StatsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StatsResponse], error)
 	TaskEvents(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
 	SignalTask(ctx context.Context, in *SignalRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	ExecTask(ctx context.Context, in *ExecRequest, opts ...grpc.CallOption) (*ExecResponse, error)
+	ExecTaskStreaming(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecInput, ExecOutput], error)
 }
 
 type driverClient struct {
@@ -209,6 +213,29 @@ func (c *driverClient) SignalTask(ctx context.Context, in *SignalRequest, opts .
 	return out, nil
 }
 
+func (c *driverClient) ExecTask(ctx context.Context, in *ExecRequest, opts ...grpc.CallOption) (*ExecResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExecResponse)
+	err := c.cc.Invoke(ctx, Driver_ExecTask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *driverClient) ExecTaskStreaming(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecInput, ExecOutput], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Driver_ServiceDesc.Streams[3], Driver_ExecTaskStreaming_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ExecInput, ExecOutput]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Driver_ExecTaskStreamingClient = grpc.BidiStreamingClient[ExecInput, ExecOutput]
+
 // DriverServer is the server API for Driver service.
 // All implementations must embed UnimplementedDriverServer
 // for forward compatibility.
@@ -225,6 +252,8 @@ type DriverServer interface {
 	TaskStats(*StatsRequest, grpc.ServerStreamingServer[StatsResponse]) error
 	TaskEvents(*emptypb.Empty, grpc.ServerStreamingServer[Event]) error
 	SignalTask(context.Context, *SignalRequest) (*emptypb.Empty, error)
+	ExecTask(context.Context, *ExecRequest) (*ExecResponse, error)
+	ExecTaskStreaming(grpc.BidiStreamingServer[ExecInput, ExecOutput]) error
 	mustEmbedUnimplementedDriverServer()
 }
 
@@ -270,6 +299,12 @@ func (UnimplementedDriverServer) TaskEvents(*emptypb.Empty, grpc.ServerStreaming
 }
 func (UnimplementedDriverServer) SignalTask(context.Context, *SignalRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method SignalTask not implemented")
+}
+func (UnimplementedDriverServer) ExecTask(context.Context, *ExecRequest) (*ExecResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExecTask not implemented")
+}
+func (UnimplementedDriverServer) ExecTaskStreaming(grpc.BidiStreamingServer[ExecInput, ExecOutput]) error {
+	return status.Error(codes.Unimplemented, "method ExecTaskStreaming not implemented")
 }
 func (UnimplementedDriverServer) mustEmbedUnimplementedDriverServer() {}
 func (UnimplementedDriverServer) testEmbeddedByValue()                {}
@@ -487,6 +522,31 @@ func _Driver_SignalTask_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Driver_ExecTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExecRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DriverServer).ExecTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Driver_ExecTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DriverServer).ExecTask(ctx, req.(*ExecRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Driver_ExecTaskStreaming_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(DriverServer).ExecTaskStreaming(&grpc.GenericServerStream[ExecInput, ExecOutput]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Driver_ExecTaskStreamingServer = grpc.BidiStreamingServer[ExecInput, ExecOutput]
+
 // Driver_ServiceDesc is the grpc.ServiceDesc for Driver service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -530,6 +590,10 @@ var Driver_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "SignalTask",
 			Handler:    _Driver_SignalTask_Handler,
 		},
+		{
+			MethodName: "ExecTask",
+			Handler:    _Driver_ExecTask_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -546,6 +610,12 @@ var Driver_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "TaskEvents",
 			Handler:       _Driver_TaskEvents_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "ExecTaskStreaming",
+			Handler:       _Driver_ExecTaskStreaming_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "driverpb/driver.proto",

@@ -18,6 +18,8 @@ func up(flags *flag.FlagSet) action {
 	flags.IntVar(&config.Nodes, "nodes", 2, "the `number` of Nomad clients")
 	flags.IntVar(&config.GPUs, "gpus", 2, "the `number` of simulated GPUs on each")
 	flags.BoolVar(&config.Real, "real", false, "run one node with this machine's own GPUs")
+	flags.Func("read", "let tasks read this `path`; may be repeated", appendPath(&config.ReadPaths))
+	flags.Func("write", "let tasks read and write this `path`; may be repeated", appendPath(&config.WritePaths))
 
 	return func(ctx context.Context, args []string) error {
 		if len(args) > 0 {
@@ -47,6 +49,14 @@ func up(flags *flag.FlagSet) action {
 		<-ctx.Done()
 		fmt.Println("Stopping the lab. Its logs stay in", l.Dir)
 		return l.Close()
+	}
+}
+
+func appendPath(paths *[]string) func(string) error {
+	return func(path string) error {
+		path, err := filepath.Abs(path)
+		*paths = append(*paths, path)
+		return err
 	}
 }
 

@@ -1,0 +1,141 @@
+package driver
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/nomad-cuda/nomad-cuda/driver/cgroup"
+	"github.com/nomad-cuda/nomad-cuda/driver/confine"
+)
+
+// Confinement is the operator's say in what tasks may use.
+type Confinement struct {
+	// Enabled covers mount namespaces and Landlock, not users and limits.
+	Enabled bool
+	// ReadPaths can be read and executed by every task, and WritePaths written too.
+	ReadPaths, WritePaths []string
+	// MaxPIDs bounds a task's processes and threads, unless it is 0.
+	MaxPIDs int64
+	// CPUHardLimit keeps a task to its share of the CPUs even on an idle node.
+	CPUHardLimit bool
+}
+
+const defaultMaxPIDs = 8192
+
+// agentConfigs hold tokens and keys, often readable by all.
+var agentConfigs = []string{"/etc/nomad.d", "/etc/consul.d", "/etc/vault.d"}
+
+// Enforcement is what holds for a node's tasks.
+type Enforcement struct {
+	confine.Support
+	Cgroups cgroup.Host
+	// Users is set if tasks run as another user than the agent.
+	Users bool
+}
+
+// Enforcement works out what the kernel, the agent's user and c allow.
+func (c Confinement) Enforcement() Enforcement {
+	e := Enforcement{Users: os.Geteuid() == 0}
+	if e.Users {
+		e.Cgroups = cgroup.Detect()
+	}
+	if c.Enabled {
+		e.Support = confine.Detect()
+	}
+	return e
+}
+
+// Claims says, by name, whether each protection holds.
+func (e Enforcement) Claims() map[string]bool {
+	return map[string]bool{
+		"user": e.Users, "files": e.Files(), "devices": e.Mounts || e.Landlock > 0, "mounts": e.Mounts,
+		"sockets": e.Sockets(), "tracing": e.Tracing(), "signals": e.Signals(),
+		"memory": e.Cgroups.Has(cgroup.Memory), "cpu": e.Cgroups.Has(cgroup.CPU), "pids": e.Cgroups.Has(cgroup.PIDs),
+	}
+}
+
+func (d *Driver) limits(r Resources) cgroup.Limits {
+	limits := cgroup.Limits{MemoryBytes: r.MemoryBytes, CPUShares: r.MHz, CPUs: r.CPUs, PIDs: d.config.Confinement.MaxPIDs}
+	if r.MaxMemoryBytes != 0 {
+		limits.MemoryBytes, limits.ReservedBytes = max(r.MaxMemoryBytes, 0), r.MemoryBytes
+	}
+	if d.config.Confinement.CPUHardLimit {
+		limits.Cores = r.Cores
+	}
+	return limits
+}
+
+func (d *Driver) checkVolumes(spec TaskSpec) error {
+	if len(spec.Volumes) > 0 && !d.enforcement.Mounts {
+		return errors.New("volume_mount needs an agent that runs as root, with confinement enabled")
+	}
+	return nil
+}
+
+// confinement is called once the task is admitted, when its GPUs are known.
+func (d *Driver) confinement(spec TaskSpec, gpus []string) confine.Spec {
+	c := confine.Spec{Support: d.enforcement.Support, NetworkNamespace: spec.NetworkNamespace}
+	grant := func(write bool, paths ...string) {
+		for _, path := range paths {
+			if filepath.IsAbs(path) {
+				c.Grants = append(c.Grants, confine.Grant{Path: filepath.Clean(path), Write: write})
+			}
+		}
+	}
+	own, others := d.deviceNodes(spec, gpus)
+	grant(false, filepath.Dir(d.config.Monitor.GPU.CUDALibrary))
+	grant(false, d.config.Confinement.ReadPaths...)
+	grant(true, d.config.Confinement.WritePaths...)
+	grant(true, spec.dir(), filepath.Join(spec.AllocDir, "alloc"))
+	grant(true, own...)
+	for _, volume := range spec.Volumes {
+		at := filepath.Clean(volume.TaskPath)
+		if !filepath.IsAbs(at) {
+			at = filepath.Join(spec.dir(), at)
+		}
+		c.Grants = append(c.Grants, confine.Grant{Path: filepath.Clean(volume.HostPath), Write: !volume.ReadOnly, MountAt: at})
+	}
+
+	m := d.config.Monitor
+	c.Hidden = slices.Concat(others, agentConfigs, []string{
+		m.StateDir, filepath.Dir(spec.AllocDir),
+		m.Nomad.TokenFile, m.Nomad.KeyFile, m.Consul.Endpoint.TokenFile, m.Consul.Endpoint.KeyFile,
+	})
+	if c.Mounts {
+		// Nomad keeps there what it has on the task's behalf, and not for its eyes.
+		c.Hidden = append(c.Hidden, filepath.Join(spec.dir(), "private"))
+		c.Hidden = append(c.Hidden, closedAbove(spec.AllocDir)...)
+	}
+	c.Hidden = slices.DeleteFunc(c.Hidden, func(path string) bool { return path == "" })
+	return c
+}
+
+// deviceNodes returns the device files of a task, and those of the other GPUs.
+func (d *Driver) deviceNodes(spec TaskSpec, gpus []string) (own, others []string) {
+	own = slices.Clone(spec.Devices)
+	for _, device := range d.monitor.View().Inventory.Devices {
+		nodes := append([]string{device.Node}, device.SharedNodes...)
+		if slices.Contains(gpus, device.ID) {
+			own = append(own, nodes...)
+		} else {
+			others = append(others, nodes...)
+		}
+	}
+	slices.Sort(own)
+	slices.Sort(others)
+	return slices.Compact(own), slices.DeleteFunc(slices.Compact(others), func(node string) bool { return slices.Contains(own, node) })
+}
+
+// closedAbove lists the directories above dir that other users cannot enter, such
+// as Nomad's data_dir. Hiding them opens the way to what is granted inside.
+func closedAbove(dir string) []string {
+	var closed []string
+	for dir = filepath.Dir(dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err == nil && info.Mode()&0o001 == 0 {
+			closed = append(closed, dir)
+		}
+	}
+	return closed
+}
