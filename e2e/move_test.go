@@ -42,7 +42,7 @@ func TestAFaultMidSolveMovesTheJob(t *testing.T) {
 				t.Errorf("the job finished on %v, where it faulted", bad)
 			}
 			j.wantAllocs("failed", "complete")
-			j.awaitEvents(0, "Took "+bad.id+" out of service", "Moving to a healthy GPU (move 1 of at most 5)")
+			j.awaitEvents(0, "Took "+bad.id+" out of service", "Moving elsewhere (move 1 of at most 5)")
 			bad.awaitUnhealthy(test.reason)
 			c.awaitUnfenced(bad.node)
 			c.wantNoneOutBut(bad)

@@ -65,19 +65,38 @@ type PublishFault struct{ Fault JobFault }
 // answers [JobFollowed].
 type FollowJob struct{ Attempt Attempt }
 
-// Key implements [Action].
-func (a Probe) Key() ActionKey { return ActionKey{"probe", a.GPU} }
+// SelfCheck tests the node's filesystems. It answers [SelfChecked].
+type SelfCheck struct {
+	// Task and AllocDir are empty for a check of the node as such.
+	Task, AllocDir string
+	// AfterFailure and Returning ask for a write that reaches the disk. Returning
+	// also asks for room to spare, so that a node does not flap.
+	AfterFailure, Returning bool
+}
 
-// Key implements [Action].
-func (a Reset) Key() ActionKey { return ActionKey{"reset", a.GPU} }
+// ReviewFailures finds the jobs that have also failed on another node. It
+// answers [FailuresReviewed].
+type ReviewFailures struct {
+	Attempts []Attempt
+	Since    time.Time
+}
 
-// Key implements [Action].
+// ClaimSlot asks the fleet for leave to trip. It answers [SlotClaimed].
+type ClaimSlot struct{}
+
+// ReleaseSlot gives that up. It answers [SlotReleased].
+type ReleaseSlot struct{}
+
+// AwaitOutcome waits until an allocation is replaced, or will not be. It answers
+// [OutcomeKnown].
+type AwaitOutcome struct{ Attempt Attempt }
+
+func (a Probe) Key() ActionKey   { return ActionKey{"probe", a.GPU} }
+func (a Reset) Key() ActionKey   { return ActionKey{"reset", a.GPU} }
 func (a Inspect) Key() ActionKey { return ActionKey{"inspect", a.Task} }
+func (a Evict) Key() ActionKey   { return ActionKey{"evict", a.GPU} }
 
-// Key implements [Action].
-func (a Evict) Key() ActionKey { return ActionKey{"evict", a.GPU} }
-
-// Key implements [Action]. A read that must not wait displaces one that does.
+// Key lets a read that must not wait displace one that does.
 func (a ReadNode) Key() ActionKey {
 	if a.After == 0 {
 		return ActionKey{"read-node", "now"}
@@ -85,7 +104,6 @@ func (a ReadNode) Key() ActionKey {
 	return ActionKey{"read-node", "on-change"}
 }
 
-// Key implements [Action].
 func (a SetEligibility) Key() ActionKey {
 	if a.Eligible {
 		return ActionKey{"fence", "lift"}
@@ -93,17 +111,13 @@ func (a SetEligibility) Key() ActionKey {
 	return ActionKey{"fence", "raise"}
 }
 
-// Key implements [Action].
-func (a LookUpJob) Key() ActionKey { return ActionKey{"look-up-job", a.Attempt.ID} }
-
-// Key implements [Action].
-func (a RestartTask) Key() ActionKey { return ActionKey{"restart", a.Attempt.ID} }
-
-// Key implements [Action].
-func (a Reschedule) Key() ActionKey { return ActionKey{"reschedule", a.Attempt.ID} }
-
-// Key implements [Action].
+func (a LookUpJob) Key() ActionKey    { return ActionKey{"look-up-job", a.Attempt.ID} }
+func (a RestartTask) Key() ActionKey  { return ActionKey{"restart", a.Attempt.ID} }
+func (a Reschedule) Key() ActionKey   { return ActionKey{"reschedule", a.Attempt.ID} }
 func (a PublishFault) Key() ActionKey { return ActionKey{"publish-fault", a.Fault.Task} }
-
-// Key implements [Action].
-func (a FollowJob) Key() ActionKey { return ActionKey{"follow-job", a.Attempt.ID} }
+func (a FollowJob) Key() ActionKey    { return ActionKey{"follow-job", a.Attempt.ID} }
+func (a SelfCheck) Key() ActionKey    { return ActionKey{"self-check", a.Task} }
+func (ReviewFailures) Key() ActionKey { return ActionKey{Kind: "review-failures"} }
+func (ClaimSlot) Key() ActionKey      { return ActionKey{Kind: "claim-slot"} }
+func (ReleaseSlot) Key() ActionKey    { return ActionKey{Kind: "release-slot"} }
+func (a AwaitOutcome) Key() ActionKey { return ActionKey{"await-outcome", a.Attempt.ID} }

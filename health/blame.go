@@ -1,6 +1,7 @@
 package health
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -30,12 +31,14 @@ type JobRef struct {
 
 // JobFault is an entry in a job's record.
 type JobFault struct {
-	Job     JobRef    `json:"job"`
-	Alloc   string    `json:"alloc"`
-	Task    string    `json:"task"`
-	GPUs    []string  `json:"gpus"`
-	At      time.Time `json:"at"`
-	Finding Finding   `json:"finding"`
+	Job   JobRef   `json:"job"`
+	Alloc string   `json:"alloc"`
+	Task  string   `json:"task"`
+	GPUs  []string `json:"gpus,omitempty"`
+	// FilledDisk names a node, in place of GPUs.
+	FilledDisk string    `json:"filled_disk,omitempty"`
+	At         time.Time `json:"at"`
+	Finding    Finding   `json:"finding"`
 }
 
 // Incident is a fault on this node that may be the job's or the GPU's.
@@ -59,10 +62,10 @@ type Suspect struct {
 	Finding Finding `json:"finding"`
 }
 
-func (s *step) openIncident(task *Task) {
-	incident := &Incident{Attempt: task.Attempt, Kind: task.Fault.Kind, At: s.now}
+func (s *step) openIncident(task *Task, kind FaultKind) {
+	incident := &Incident{Attempt: task.Attempt, Kind: kind, At: s.now}
 	for gpu := range s.known(task.GPUs) {
-		if !gpu.InService() {
+		if !gpu.InService() && kind != FilledDisk {
 			incident.Suspects = append(incident.Suspects, Suspect{gpu.ID, gpu.Outage.Number, Unprobed})
 		}
 	}
@@ -94,7 +97,11 @@ func (i *Incident) finding() Finding {
 }
 
 func (i *Incident) fault() JobFault {
-	return JobFault{Job: i.Ref, Alloc: i.Alloc, Task: i.ID, GPUs: i.GPUs, At: i.At, Finding: i.finding()}
+	fault := JobFault{Job: i.Ref, Alloc: i.Alloc, Task: i.ID, GPUs: i.GPUs, At: i.At, Finding: i.finding()}
+	if i.Kind == FilledDisk {
+		fault.GPUs, fault.FilledDisk, fault.Finding = nil, i.Node, GPUSound
+	}
+	return fault
 }
 
 // weighIncidents applies a finding to whatever caused the GPU's current outage.
@@ -163,8 +170,8 @@ func (s *step) advanceIncidents() {
 
 // blame is what a job's record says about its latest fault.
 type blame struct {
-	// culpritOn lists the sound GPUs that prove the job to be the culprit.
-	culpritOn []string
+	// proof says what shows the job to be the culprit, if anything does.
+	proof string
 	// undecided is set while probes yet to come could prove that.
 	undecided bool
 }
@@ -181,11 +188,11 @@ func (s *step) blame(move *Move) blame {
 
 	culprits := 0
 	for job, faults := range records {
-		if job.Parent != "" && job.Parent == own.Job.Parent && proof(faults) != nil {
+		if job.Parent != "" && job.Parent == own.Job.Parent && proof(faults) != "" {
 			culprits++
 		}
 	}
-	if proof(earlier) != nil || culprits >= severalCulprits {
+	if proof(earlier) != "" || culprits >= severalCulprits {
 		for _, suspect := range incident.Suspects {
 			if gpu := s.GPUs[suspect.GPU]; gpu.Outage.Number == suspect.Outage {
 				gpu.Outage.Excused = true
@@ -194,9 +201,9 @@ func (s *step) blame(move *Move) blame {
 	}
 
 	return blame{
-		culpritOn: proof(append(earlier, own)),
+		proof: proof(append(earlier, own)),
 		undecided: own.Finding != GPUAtFault && slices.ContainsFunc(earlier, func(f JobFault) bool {
-			return f.Finding != GPUAtFault && !overlap(f.GPUs, own.GPUs)
+			return f.Finding != GPUAtFault && onOtherGPUs(f, own)
 		}),
 	}
 }
@@ -220,14 +227,21 @@ func (s *step) earlierFaults(move *Move) map[JobRef][]JobFault {
 	return records
 }
 
-// proof returns the GPUs of two faults that no GPU explains, if there are two.
-func proof(faults []JobFault) []string {
+// proof describes two faults that only the job explains, if there are two.
+func proof(faults []JobFault) string {
 	for n, a := range faults {
 		for _, b := range faults[n+1:] {
-			if a.Finding == GPUSound && b.Finding == GPUSound && !overlap(a.GPUs, b.GPUs) {
-				return slices.Concat(a.GPUs, b.GPUs)
+			switch {
+			case onOtherGPUs(a, b) && a.Finding == GPUSound && b.Finding == GPUSound:
+				return fmt.Sprintf("it faulted on %s, which passed their probes", nameGPUs(slices.Concat(a.GPUs, b.GPUs)))
+			case a.FilledDisk != "" && b.FilledDisk != "" && a.FilledDisk != b.FilledDisk:
+				return fmt.Sprintf("it filled the disks of %s and %s", a.FilledDisk, b.FilledDisk)
 			}
 		}
 	}
-	return nil
+	return ""
+}
+
+func onOtherGPUs(a, b JobFault) bool {
+	return len(a.GPUs) > 0 && len(b.GPUs) > 0 && !overlap(a.GPUs, b.GPUs)
 }

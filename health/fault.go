@@ -21,6 +21,8 @@ const (
 	Broken FaultKind = "broken"
 	// HeldMemory is GPU memory that belongs to no live task.
 	HeldMemory FaultKind = "held-memory"
+	// FilledDisk concerns no GPU. It is a task that seems to have filled a disk.
+	FilledDisk FaultKind = "filled-disk"
 )
 
 // mayBeTheJob reports whether a buggy job is enough to explain the fault.

@@ -15,8 +15,8 @@ const (
 	FenceLifting FenceStep = "lifting"
 )
 
-// Fence keeps the node ineligible from the moment that a GPU leaves service
-// until Nomad's servers know. In those seconds they would hand it one queued
+// Fence keeps the node ineligible from the moment that it or a GPU leaves
+// service until Nomad's servers know. In those seconds they would hand it one queued
 // job after another.
 type Fence struct {
 	Step FenceStep `json:"step,omitempty"`
@@ -49,6 +49,8 @@ type NodeRead struct {
 	Draining  bool
 	LastDrain time.Time
 	GPUs      map[string]ShownGPU
+	// Driver is the description of the driver's health.
+	Driver string
 }
 
 func (e NodeRead) apply(s *step) {
@@ -65,6 +67,9 @@ func (e NodeRead) apply(s *step) {
 			// Not merely on its way there: the device plugin does not offer it.
 			gpu.Outage.Unseen = false
 		}
+	}
+	if strings.Contains(e.Driver, s.Node.marker()) {
+		s.Node.Unseen = false
 	}
 	fence.Index, fence.Closed = e.Index, !e.Eligible
 	if e.Eligible || e.Draining || !e.LastDrain.Equal(fence.LastDrain) {
@@ -112,27 +117,30 @@ func (s *step) fenceNeeded() bool {
 			return true
 		}
 	}
-	return false
+	return s.Node.Unseen
 }
 
-// guarded reports whether the GPUs can be freed without a bad one being
-// scheduled. Until then their task is kept "running".
-func (s *step) guarded(ids []string) bool {
-	for gpu := range s.known(ids) {
-		if !gpu.Outage.Unseen || s.Fence.Closed {
-			continue
-		}
-		// A node that can watch the servers waits longer for them to catch up
-		// than one that has to guess.
-		window := FingerprintWindow
-		if s.Fence.Index != 0 {
-			window *= 4
-		}
-		if !s.reached(gpu.Outage.Began.Add(window)) {
+// guarded reports whether a task's place can be freed without a bad GPU or node
+// being scheduled. Until then the task is kept "running".
+func (s *step) guarded(gpus []string) bool {
+	for gpu := range s.known(gpus) {
+		if gpu.Outage.Unseen && !s.covers(gpu.Outage.Began) {
 			return false
 		}
 	}
-	return true
+	return s.Node.Count.Step == Counting && (!s.Node.Unseen || s.covers(s.Node.Since))
+}
+
+// covers reports whether an outage that the servers have not been seen to show
+// is harmless all the same.
+func (s *step) covers(began time.Time) bool {
+	// A node that can watch the servers waits longer for them to catch up than
+	// one that has to guess.
+	window := FingerprintWindow
+	if s.Fence.Index != 0 {
+		window *= 4
+	}
+	return s.Fence.Closed || s.reached(began.Add(window))
 }
 
 func (s *step) advanceFence() {

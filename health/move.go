@@ -30,10 +30,19 @@ const (
 	AnnotationMove = "nomad_cuda_move"
 	// AnnotationSuspectOn lists the GPUs of a fault that may be the job's.
 	AnnotationSuspectOn = "nomad_cuda_suspect_on"
+	// AnnotationFilledDisk names the node whose disk the job seems to have filled.
+	AnnotationFilledDisk = "nomad_cuda_filled_disk"
+	// AnnotationExcused marks a failure that a fault of the GPU or node explains.
+	AnnotationExcused = "nomad_cuda_excused"
 )
 
-// lookUpPeriod paces the wait for another node's probe.
-const lookUpPeriod = 500 * time.Millisecond
+const (
+	// lookUpPeriod paces the wait for another node's probe.
+	lookUpPeriod = 500 * time.Millisecond
+	// firstBackOff doubles with each move, up to 64 times its length.
+	firstBackOff     = time.Second
+	backOffDoublings = 6
+)
 
 // Move ends an allocation on this node and, if it deserves that, has it placed
 // again.
@@ -45,6 +54,10 @@ type Move struct {
 
 	// Counted is false for a task that never started.
 	Counted bool `json:"counted,omitempty"`
+	// Excused is set if a fault of the GPU or the node explains the failure.
+	Excused bool `json:"excused,omitempty"`
+	// BackOff is set for a temporary failure, which needs time to pass.
+	BackOff bool `json:"back_off,omitempty"`
 	// Hopeless is set if the task would fail anywhere.
 	Hopeless bool `json:"hopeless,omitempty"`
 	// OnlyIfGPUAtFault is set for a task that claims to have finished its work.
@@ -53,9 +66,10 @@ type Move struct {
 	Facts    JobFacts  `json:"facts,omitzero"`
 	LookedUp time.Time `json:"looked_up,omitzero"`
 
-	// Verdict and Force are the outcome of judging.
-	Verdict string `json:"verdict,omitempty"`
-	Force   bool   `json:"force,omitempty"`
+	// These are the outcome of judging.
+	Verdict   string    `json:"verdict,omitempty"`
+	Force     bool      `json:"force,omitempty"`
+	NotBefore time.Time `json:"not_before,omitzero"`
 }
 
 // JobFacts is what Nomad and Consul know about an allocation's job. The zero
@@ -116,9 +130,9 @@ func (e Rescheduled) apply(s *step) {
 	}
 }
 
-func (s *step) beginMove(task *Task, move Move) {
-	move.Attempt, move.Step, move.Began = task.Attempt, Judging, s.now
-	s.Moves[task.ID] = &move
+func (s *step) beginMove(attempt Attempt, move Move) {
+	move.Attempt, move.Step, move.Began = attempt, Judging, s.now
+	s.Moves[attempt.ID] = &move
 }
 
 func (s *step) advanceMoves() {
@@ -130,7 +144,7 @@ func (s *step) advanceMoves() {
 		if move.Step == Judging {
 			s.judgeMove(move)
 		}
-		if move.Step == Failing && s.guarded(move.GPUs) {
+		if move.Step == Failing && s.guarded(move.GPUs) && s.reached(move.NotBefore) {
 			s.failAllocation(move)
 		}
 		if move.Step == Replacing {
@@ -166,19 +180,22 @@ func (s *step) judgeMove(move *Move) {
 		s.decide(move, false, "Not moving, since the allocation has been stopped")
 	case facts.RescheduleOff:
 		s.decide(move, false, "Not moving, since the job has rescheduling turned off")
-	case len(blame.culpritOn) > 0:
-		s.decide(move, false, fmt.Sprintf(
-			"Not moving, since the job is to blame: it faulted on %s, which passed their probes", nameGPUs(blame.culpritOn)))
+	case blame.proof != "":
+		s.decide(move, false, "Not moving, since the job is to blame: "+blame.proof)
 	case !move.Counted:
-		s.decide(move, true, "Moving to a healthy GPU")
+		s.decide(move, true, "Moving elsewhere")
 	case facts.Moves >= move.MaxMoves:
 		s.decide(move, false, fmt.Sprintf("Not moving, since max_moves (%d) is used up", move.MaxMoves))
 	case blame.undecided && patient:
 		if s.reached(move.LookedUp.Add(lookUpPeriod)) {
 			s.do(LookUpJob{move.Attempt})
 		}
+	case move.BackOff:
+		delay := firstBackOff << min(facts.Moves, backOffDoublings)
+		move.NotBefore = move.Began.Add(delay)
+		s.decide(move, true, fmt.Sprintf("Trying again in %v (move %d of at most %d)", delay, facts.Moves+1, move.MaxMoves))
 	default:
-		s.decide(move, true, fmt.Sprintf("Moving to a healthy GPU (move %d of at most %d)", facts.Moves+1, move.MaxMoves))
+		s.decide(move, true, fmt.Sprintf("Moving elsewhere (move %d of at most %d)", facts.Moves+1, move.MaxMoves))
 	}
 }
 
@@ -186,12 +203,20 @@ func (s *step) decide(move *Move, force bool, decision string) {
 	move.Step, move.Force = Failing, force
 	move.Verdict = decision + ". Cause: " + move.Cause
 	move.Facts.Faults = nil
+	if !move.Facts.Stopped {
+		s.mayBeLost(move.Attempt, move.Verdict)
+	}
 
 	annotations := map[string]string{}
 	if force && move.Counted {
 		annotations[AnnotationMove] = fmt.Sprint(move.Facts.Moves + 1)
 	}
-	if incident, ok := s.Incidents[move.ID]; ok {
+	if move.Excused {
+		annotations[AnnotationExcused] = "true"
+	}
+	if incident, ok := s.Incidents[move.ID]; ok && incident.Kind == FilledDisk {
+		annotations[AnnotationFilledDisk] = move.Node
+	} else if ok {
 		annotations[AnnotationSuspectOn] = strings.Join(move.GPUs, ",")
 		// Success elsewhere speaks against a GPU only after a sticky error,
 		// and only if it is clear which GPU that was on.
@@ -205,7 +230,7 @@ func (s *step) decide(move *Move, force bool, decision string) {
 
 func (s *step) failAllocation(move *Move) {
 	if task, ok := s.Tasks[move.ID]; ok && task.Phase == Held {
-		if move.Facts.Restarts && !move.Facts.Stopped && !task.Cancelled {
+		if move.Facts.Restarts && !move.Facts.Stopped && !task.Cancelled && !task.Exit.Unstarted {
 			s.do(RestartTask{move.Attempt})
 			return
 		}

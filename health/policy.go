@@ -18,6 +18,9 @@ type Policy struct {
 	ProbePeriod time.Duration
 	// ProbeTimeout is how long a probe may take before it counts as failed.
 	ProbeTimeout time.Duration
+
+	// Limits apply where Consul holds no override.
+	Limits Limits
 }
 
 // DefaultPolicy returns the policy of an unconfigured node.
@@ -29,6 +32,7 @@ func DefaultPolicy() Policy {
 		Strikes:      3,
 		ProbePeriod:  time.Hour,
 		ProbeTimeout: 30 * time.Second,
+		Limits:       Limits{Failures: 3, Window: 10 * time.Minute, Cooldown: time.Minute},
 	}
 }
 

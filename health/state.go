@@ -11,12 +11,18 @@ import (
 // States share their slices, so the rules replace a slice and never write
 // into one.
 type State struct {
-	// GPUs is keyed by UUID; the other maps by task id.
+	// GPUs is keyed by UUID; the next three by task id.
 	GPUs      map[string]*GPU      `json:"gpus"`
 	Tasks     map[string]*Task     `json:"tasks"`
 	Moves     map[string]*Move     `json:"moves"`
 	Incidents map[string]*Incident `json:"incidents"`
 	Fence     Fence                `json:"fence"`
+
+	Node      Node      `json:"node"`
+	Overrides Overrides `json:"overrides,omitzero"`
+	// Endings, by allocation id, are those that may become Losses.
+	Endings map[string]*Loss `json:"endings"`
+	Losses  []Loss           `json:"losses,omitempty"`
 
 	// Surveyed is set once the GPUs have been listed since the last start.
 	Surveyed bool `json:"surveyed"`
@@ -30,6 +36,7 @@ func (s State) clone() State {
 	s.Tasks = cloneEach(s.Tasks)
 	s.Moves = cloneEach(s.Moves)
 	s.Incidents = cloneEach(s.Incidents)
+	s.Endings = cloneEach(s.Endings)
 	return s
 }
 

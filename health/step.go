@@ -22,11 +22,14 @@ func (p Policy) Step(state State, event Event, now time.Time) (State, Plan) {
 	event.apply(s)
 
 	// Each pass may enable the one before it: a verdict quarantines a GPU,
-	// which starts a move, which refuses a task. Two rounds settle that.
-	for range 2 {
+	// which starts a move, which refuses a task. Three rounds settle
+	// the longest such chain.
+	for range 3 {
 		s.plan = Plan{}
 		s.advanceTasks()
+		s.advanceNode()
 		s.advanceMoves()
+		s.advanceEndings()
 		s.advanceIncidents()
 		s.advanceGPUs()
 		s.advanceFence()

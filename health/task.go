@@ -36,7 +36,8 @@ const (
 	Refused Phase = "refused"
 	// Running tells the driver to start it.
 	Running Phase = "running"
-	// Inspecting is after a failure, until its GPUs have been looked at.
+	// Inspecting is after a failure, until its GPUs and the node have been
+	// looked at.
 	Inspecting Phase = "inspecting"
 	// Held is after the verdict, while Nomad must still think that it runs.
 	Held Phase = "held"
@@ -55,7 +56,15 @@ const (
 type Task struct {
 	Attempt
 	Phase    Phase     `json:"phase"`
+	Asked    time.Time `json:"asked,omitzero"`
 	Admitted time.Time `json:"admitted,omitzero"`
+
+	// Checked is set once the node has checked itself for the current phase.
+	Checked     bool   `json:"checked,omitempty"`
+	FreeAtStart uint64 `json:"free_at_start,omitempty"`
+	HadCompany  bool   `json:"had_company,omitempty"`
+	// FilledDisk is set if it is the likely cause of a failed self-check.
+	FilledDisk bool `json:"filled_disk,omitempty"`
 
 	// Cancelled is set once Nomad has asked for a stop.
 	Cancelled bool `json:"cancelled,omitempty"`
@@ -99,7 +108,7 @@ type TaskStarting struct{ Attempt Attempt }
 
 func (e TaskStarting) apply(s *step) {
 	if _, ok := s.Tasks[e.Attempt.ID]; !ok {
-		s.Tasks[e.Attempt.ID] = &Task{Attempt: e.Attempt, Phase: Waiting}
+		s.Tasks[e.Attempt.ID] = &Task{Attempt: e.Attempt, Phase: Waiting, Asked: s.now}
 	}
 }
 
@@ -203,39 +212,4 @@ func (s *step) advanceTasks() {
 		case Refused, Released:
 		}
 	}
-}
-
-// admit lets a waiting task start, refuses it, or leaves it waiting.
-func (s *step) admit(task *Task) {
-	for move := range inOrder(s.Moves) {
-		if move.sameTaskAs(task.Attempt) {
-			if move.Step != Judging && s.guarded(move.GPUs) {
-				task.Phase, task.Failure = Refused, move.Verdict
-			}
-			return
-		}
-	}
-	for earlier := range inOrder(s.Tasks) {
-		if earlier.Phase == Running && earlier.sameTaskAs(task.Attempt) {
-			earlier.Superseded, earlier.Cancelled, earlier.Halt = true, true, true
-			return
-		}
-	}
-	if len(task.GPUs) > 0 && !s.Surveyed {
-		return
-	}
-	for gpu := range s.known(task.GPUs) {
-		if !gpu.InService() {
-			s.beginMove(task, Move{Cause: fmt.Sprintf("%s left service before the task started", gpu.ID)})
-			return
-		}
-	}
-	for gpu := range s.known(task.GPUs) {
-		// Nomad may hand a GPU on while its last holder is still stopping, and
-		// how that ends decides whether the GPU is fit.
-		if gpu.Probing || gpu.Resetting || s.holderOf(gpu.ID) != nil {
-			return
-		}
-	}
-	task.Phase, task.Admitted = Running, s.now
 }

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -102,8 +103,8 @@ func (e TaskExited) apply(s *step) {
 	}
 
 	unexplained := !e.Exit.Succeeded() && !task.Cancelled && task.Fault.Kind == "" && e.Exit.Cause != Invalid
-	if unexplained && len(task.GPUs) > 0 {
-		task.Phase = Inspecting
+	if unexplained {
+		task.Phase, task.Inspected = Inspecting, len(task.GPUs) == 0
 		return
 	}
 	s.judge(task)
@@ -144,41 +145,92 @@ func (e Inspected) apply(s *step) {
 }
 
 func (s *step) inspect(task *Task) {
-	switch {
-	case task.Fault.Kind != "",
-		task.Inspected && s.reached(task.Exited.Add(evidenceLag)),
-		s.reached(task.Exited.Add(inspectionLimit)):
+	settled := task.Inspected && task.Checked && (len(task.GPUs) == 0 || s.reached(task.Exited.Add(evidenceLag)))
+	if task.Fault.Kind != "" || settled || s.reached(task.Exited.Add(inspectionLimit)) {
 		s.judge(task)
-	case !task.Inspected:
+		return
+	}
+	if !task.Inspected {
 		s.do(Inspect{task.ID, task.GPUs})
+	}
+	if !task.Checked {
+		s.do(SelfCheck{Task: task.ID, AllocDir: task.AllocDir, AfterFailure: true})
 	}
 }
 
 // judge decides what becomes of the job. The GPUs have been dealt with.
 func (s *step) judge(task *Task) {
 	task.Phase = Held
-	switch fault := task.Fault; {
+	switch fault, exit := task.Fault, task.Exit; {
 	case task.Cancelled:
+		if _, failed := s.Endings[task.Alloc]; !failed && !task.Superseded {
+			s.mayBeLost(task.Attempt, "it was stopped")
+		}
 	case fault.Kind != "":
-		finished := task.Exit.Succeeded() && !task.Exit.Interrupted
-		s.beginMove(task, Move{
-			Cause:            fault.Reason,
-			Counted:          true,
+		finished := exit.Succeeded() && !exit.Interrupted
+		s.beginMove(task.Attempt, Move{
+			Cause: fault.Reason, Counted: true, Excused: true,
 			OnlyIfGPUAtFault: finished && fault.Kind.mayBeTheJob(),
 		})
 		if fault.Kind.mayBeTheJob() {
-			s.openIncident(task)
+			s.openIncident(task, fault.Kind)
 		}
-	case task.Exit.Cause == Invalid:
-		s.beginMove(task, Move{Cause: task.Exit.Detail, Hopeless: true})
-	case task.Exit.Succeeded():
+	case exit.Cause == Invalid:
+		s.beginMove(task.Attempt, Move{Cause: exit.Detail, Hopeless: true})
+	case exit.Succeeded():
+		s.nodeSucceeded()
 		for gpu := range s.known(task.GPUs) {
-			if gpu.InService() && task.Exit.CUDA != "" {
+			if gpu.InService() && exit.CUDA != "" {
 				s.provedItself(gpu)
 			}
 		}
-	case task.Exit.Cause == OutOfGPUMemory && len(task.GPUs) > 0:
-		s.notify(task, nil, "CUDA ran out of memory. The GPU is sound: the task needs more than it has")
+	default:
+		s.judgeFailure(task)
+	}
+}
+
+// judgeFailure is for a failure that is no fault of a GPU.
+func (s *step) judgeFailure(task *Task) {
+	switch exit, cause := task.Exit, task.Exit.describe(); {
+	case s.Node.Problem != "":
+		s.beginMove(task.Attempt, Move{Cause: cause + ", on a node that is " + s.Node.Describe(), Counted: true, Excused: true})
+		if task.FilledDisk {
+			s.openIncident(task, FilledDisk)
+		}
+	case exit.Cause == Temporary || exit.Signal == 0 && slices.Contains(task.TemporaryCodes, exit.Code):
+		s.beginMove(task.Attempt, Move{Cause: "a temporary failure: " + cause, Counted: true, BackOff: true})
+		s.countFailure(task, cause, true)
+		for gpu := range s.known(task.GPUs) {
+			if exit.Cause == Temporary && gpu.InService() {
+				// A GPU that stays unavailable is not merely busy.
+				gpu.NextProbe = s.now
+			}
+		}
+	case exit.FatalSignal() != 0:
+		s.mayBeLost(task.Attempt, cause)
+	case s.Node.Status == NodeTripped:
+		s.beginMove(task.Attempt, Move{Cause: cause + ", on a node that is " + s.Node.Describe(), Counted: true})
+	default:
+		if exit.Cause == OutOfGPUMemory && len(task.GPUs) > 0 {
+			s.notify(task, nil, "CUDA ran out of memory. The GPU is sound: the task needs more than it has")
+		}
+		s.mayBeLost(task.Attempt, cause)
+		s.countFailure(task, cause, false)
+	}
+}
+
+func (e Exit) describe() string {
+	switch {
+	case e.Unstarted:
+		return e.Detail
+	case e.Signal != 0:
+		return "killed by " + signalName(e.Signal)
+	case e.Cause == OutOfGPUMemory:
+		return fmt.Sprintf("exit code %d, out of GPU memory", e.Code)
+	case e.Cause == Temporary:
+		return fmt.Sprintf("exit code %d, %s", e.Code, e.Detail)
+	default:
+		return fmt.Sprintf("exit code %d", e.Code)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 // allocation adds a field that Nomad sends and its API module leaves out.
 type allocation struct {
 	api.Allocation
-	DesiredTransition struct{ ForceReschedule bool }
+	DesiredTransition struct{ ForceReschedule, Migrate bool }
 }
 
 func (c *Client) allocation(ctx context.Context, namespace, id string) (*allocation, error) {

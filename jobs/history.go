@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"net/url"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
+
 	"github.com/nomad-cuda/nomad-cuda/health"
-	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 )
 
 // maxLineage bounds a walk through an allocation's predecessors.
@@ -34,13 +37,16 @@ func (c *Client) LookUp(ctx context.Context, attempt health.Attempt) (health.Job
 		if err != nil {
 			return health.JobFacts{}, err
 		}
-		if _, _, moved := earlier.annotation(health.AnnotationMove); moved {
+		if _, _, moved := annotation(earlier.TaskStates, health.AnnotationMove); moved {
 			facts.Moves++
 		}
-		if gpus, at, ok := earlier.annotation(health.AnnotationSuspectOn); ok {
+		if gpus, at, ok := annotation(earlier.TaskStates, health.AnnotationSuspectOn); ok {
 			fault := health.JobFault{Job: facts.Job, Alloc: earlier.ID, GPUs: strings.Split(gpus, ","), At: at}
 			fault.Finding = c.finding(ctx, earlier.NodeID, fault)
 			facts.Faults = append(facts.Faults, fault)
+		}
+		if node, at, ok := annotation(earlier.TaskStates, health.AnnotationFilledDisk); ok {
+			facts.Faults = append(facts.Faults, health.JobFault{Job: facts.Job, Alloc: earlier.ID, FilledDisk: node, At: at, Finding: health.GPUSound})
 		}
 	}
 	return facts, nil
@@ -76,8 +82,8 @@ func (c *Client) predecessors(ctx context.Context, alloc *allocation) iter.Seq2[
 }
 
 // annotation finds what the driver noted in any task's events.
-func (a *allocation) annotation(key string) (note string, at time.Time, ok bool) {
-	for _, state := range a.TaskStates {
+func annotation(states map[string]*api.TaskState, key string) (note string, at time.Time, ok bool) {
+	for _, state := range states {
 		for _, event := range state.Events {
 			if note, ok := event.Details[key]; ok {
 				return note, time.Unix(0, event.Time), true
@@ -105,26 +111,28 @@ func (c *Client) finding(ctx context.Context, nodeID string, fault health.JobFau
 	return health.Overall(findings)
 }
 
-// Follow waits for the end of the last successor of an attempt's allocation. If
-// that is a success, it returns the devices that the task had there.
-//
-// It polls, ever more slowly: a job can run for hours, and an agent allows each
-// client only so many open connections.
-func (c *Client) Follow(ctx context.Context, attempt health.Attempt) ([]string, error) {
-	const fastest, slowest = 500 * time.Millisecond, 5 * time.Minute
-	for id, began := attempt.Alloc, time.Now(); ; {
-		switch alloc, err := c.allocation(ctx, attempt.Namespace, id); {
-		case err != nil:
-			return nil, ignoreNotFound(err)
-		case alloc.NextAllocation != "":
-			id = alloc.NextAllocation
-		case alloc.ended() && !alloc.failed() && alloc.unwanted():
-			return nil, nil
-		case alloc.ended() && !alloc.failed():
-			return alloc.devices(attempt.Name), nil
-		// A failed allocation may be replaced at any time, so that is no end.
-		case !wait.For(ctx, min(max(time.Since(began)/4, fastest), slowest)):
-			return nil, ctx.Err()
-		}
+// FailsElsewhere reports whether an attempt's job has failed on another node
+// since the given time, with no fault of a GPU or node to explain that.
+func (c *Client) FailsElsewhere(ctx context.Context, attempt health.Attempt, since time.Time) (bool, error) {
+	var allocs []*api.AllocationListStub
+	if _, err := c.get(ctx, request{namespace: attempt.Namespace}, jobPath(attempt, "allocations"), &allocs); err != nil {
+		return false, ignoreNotFound(err)
 	}
+	i := slices.IndexFunc(allocs, func(a *api.AllocationListStub) bool { return a.ID == attempt.Alloc })
+	if i < 0 {
+		return false, nil
+	}
+	here := allocs[i]
+	return slices.ContainsFunc(allocs, func(a *api.AllocationListStub) bool {
+		state := a.TaskStates[attempt.Name]
+		if state == nil || a.NodeID == here.NodeID || a.JobVersion != here.JobVersion || a.TaskGroup != here.TaskGroup {
+			return false
+		}
+		_, _, excused := annotation(a.TaskStates, health.AnnotationExcused)
+		return !excused && (state.Failed && state.FinishedAt.After(since) || state.LastRestart.After(since))
+	}), nil
+}
+
+func jobPath(attempt health.Attempt, resource string) string {
+	return "/v1/job/" + url.PathEscape(attempt.Job) + "/" + resource
 }

@@ -62,6 +62,9 @@ func (c *Client) ReadNode(ctx context.Context, id string, after uint64) (health.
 		Draining: node.DrainStrategy != nil,
 		GPUs:     map[string]health.ShownGPU{},
 	}
+	if driver := node.Drivers[DriverName]; driver != nil {
+		read.Driver = driver.HealthDescription
+	}
 	if node.LastDrain != nil {
 		read.LastDrain = node.LastDrain.StartedAt
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
+	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 	"github.com/nomad-cuda/nomad-cuda/internal/version"
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
@@ -90,10 +91,13 @@ func (s *driverServer) Fingerprint(_ *emptypb.Empty, stream grpc.ServerStreaming
 	return err
 }
 
-// driverFingerprint is of a healthy driver unless trouble is set. A node without
-// a usable GPU still runs the tasks that ask for none.
+// driverFingerprint is of a healthy driver unless trouble is set or the node has
+// tripped. A node without a usable GPU still runs the tasks that ask for none.
 func driverFingerprint(view monitor.View, trouble string) *driverpb.FingerprintResponse {
-	gpus := view.GPUs()
+	gpus, node := view.GPUs(), view.Health.Node
+	if node.Status == health.NodeTripped {
+		trouble = "the node is " + node.Describe()
+	}
 	healthy := monitor.InService(gpus)
 	response := &driverpb.FingerprintResponse{
 		Health:      driverpb.FingerprintResponse_HEALTH_HEALTHY,
@@ -119,6 +123,9 @@ func driverFingerprint(view monitor.View, trouble string) *driverpb.FingerprintR
 		response.Description = "no GPUs: " + why
 	case why != "":
 		response.Description += "; " + why
+	}
+	if node.Status == health.NodeProbation {
+		response.Description += "; the node is " + node.Describe()
 	}
 	return response
 }

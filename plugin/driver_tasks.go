@@ -37,13 +37,15 @@ func acknowledge(ctx context.Context, s *driverServer, call func(*driver.Driver)
 }
 
 func (s *driverServer) StartTask(ctx context.Context, r *driverpb.StartRequest) (*driverpb.StartResponse, error) {
+	dropAgentSecrets(r.GetTask().GetEnv())
+	spec, invalid := parseTask(r.GetTask())
 	if _, err := acknowledge(ctx, s, func(d *driver.Driver) error {
-		spec, err := parseTask(r.GetTask())
-		if err != nil {
-			return d.Reject(spec, err)
+		if invalid != nil {
+			return d.Reject(spec, invalid)
 		}
 		return d.Start(ctx, spec)
 	}); err != nil {
+		driver.EndLogs(spec)
 		return nil, err
 	}
 	handle := &driverpb.Handle{Version: handleVersion, Task: r.GetTask(), State: driverpb.TaskState_TASK_STATE_RUNNING}

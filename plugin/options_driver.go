@@ -11,6 +11,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/disk"
 	"github.com/nomad-cuda/nomad-cuda/health/fleet"
 	"github.com/nomad-cuda/nomad-cuda/health/gpu"
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
@@ -36,14 +37,15 @@ type driverOptions struct {
 	NVMLTimeout   time.Duration `hcl:"nvml_timeout" min:"1s" max:"10m"`
 	HeldMemoryMiB int64         `hcl:"held_memory_mib" min:"0" max:"1048576"`
 
-	Recovery     recoveryOptions `hcl:"recovery"`
-	Xid          xidOptions      `hcl:"xid"`
-	Nomad        endpointOptions `hcl:"nomad"`
-	Consul       endpointOptions `hcl:"consul"`
-	ConsulPrefix string          `hcl:"consul_prefix"`
+	Recovery     recoveryOptions  `hcl:"recovery"`
+	Limits       limitOptions     `hcl:"limits"`
+	SelfCheck    selfCheckOptions `hcl:"self_check"`
+	Xid          xidOptions       `hcl:"xid"`
+	Nomad        endpointOptions  `hcl:"nomad"`
+	Consul       endpointOptions  `hcl:"consul"`
+	ConsulPrefix string           `hcl:"consul_prefix"`
 }
 
-// recoveryOptions has the fields of [health.Policy].
 type recoveryOptions struct {
 	Cooldown     time.Duration `hcl:"cooldown" min:"100ms" max:"24h"`
 	Probes       int           `hcl:"probes" min:"1" max:"100"`
@@ -52,6 +54,20 @@ type recoveryOptions struct {
 	AllowReset   bool          `hcl:"allow_reset"`
 	ProbePeriod  time.Duration `hcl:"probe_period" min:"0s" max:"720h"`
 	ProbeTimeout time.Duration `hcl:"probe_timeout" min:"1s" max:"2m"`
+}
+
+// limitOptions has the fields of [health.Limits].
+type limitOptions struct {
+	Failures int           `hcl:"failures" min:"0" max:"100"`
+	Window   time.Duration `hcl:"window" min:"1s" max:"24h"`
+	Cooldown time.Duration `hcl:"cooldown" min:"1s" max:"24h"`
+}
+
+// selfCheckOptions has the fields of [disk.Config].
+type selfCheckOptions struct {
+	ScratchPaths  []string `hcl:"scratch_paths"`
+	MinFreeMiB    int64    `hcl:"min_free_mib" min:"0" max:"1048576"`
+	MinFreeInodes int64    `hcl:"min_free_inodes" min:"0" max:"100000000"`
 }
 
 type xidOptions struct {
@@ -74,12 +90,17 @@ type endpointOptions struct {
 
 func defaultDriverOptions() driverOptions {
 	config := driver.DefaultConfig()
-	g := config.Monitor.GPU
+	g, p := config.Monitor.GPU, config.Monitor.Policy
 	return driverOptions{
 		StateDir: config.Monitor.StateDir, DefaultUser: config.DefaultUser, TemporaryCodes: config.TemporaryCodes,
 		NVMLLibrary: g.NVMLLibrary, CUDALibrary: g.CUDALibrary, KernelLog: g.KernelLog, NvidiaSMI: g.NvidiaSMI, DevDir: g.DevDir,
 		PollPeriod: g.PollPeriod, NVMLTimeout: g.Timeout, HeldMemoryMiB: g.HeldMemoryMiB,
-		Recovery:     recoveryOptions(config.Monitor.Policy),
+		Recovery: recoveryOptions{
+			Cooldown: p.Cooldown, Probes: p.Probes, Probation: p.Probation, Strikes: p.Strikes,
+			AllowReset: p.AllowReset, ProbePeriod: p.ProbePeriod, ProbeTimeout: p.ProbeTimeout,
+		},
+		Limits:       limitOptions(p.Limits),
+		SelfCheck:    selfCheckOptions(config.Monitor.Disk),
 		ConsulPrefix: config.Monitor.Consul.Prefix,
 	}
 }
@@ -96,13 +117,19 @@ func parseDriverConfig(msgpack []byte) (driver.Config, error) {
 	if err != nil {
 		err = fmt.Errorf("xid: %w", err)
 	}
+	r := o.Recovery
 	return driver.Config{
 		DefaultUser:    o.DefaultUser,
 		AllowRoot:      o.AllowRoot,
 		TemporaryCodes: o.TemporaryCodes,
 		Monitor: monitor.Config{
 			StateDir: filepath.Clean(o.StateDir),
-			Policy:   health.Policy(o.Recovery),
+			Policy: health.Policy{
+				Cooldown: r.Cooldown, Probes: r.Probes, Probation: r.Probation, Strikes: r.Strikes,
+				AllowReset: r.AllowReset, ProbePeriod: r.ProbePeriod, ProbeTimeout: r.ProbeTimeout,
+				Limits: health.Limits(o.Limits),
+			},
+			Disk: disk.Config(o.SelfCheck),
 			GPU: gpu.Config{
 				NVMLLibrary: o.NVMLLibrary, CUDALibrary: o.CUDALibrary, KernelLog: o.KernelLog, NvidiaSMI: o.NvidiaSMI, DevDir: o.DevDir,
 				Ignored: o.IgnoredGPUs, Xids: xids,
@@ -116,7 +143,12 @@ func parseDriverConfig(msgpack []byte) (driver.Config, error) {
 
 func (o driverOptions) validate() error {
 	period := o.Recovery.ProbePeriod
+	var scratch []error
+	for i, path := range o.SelfCheck.ScratchPaths {
+		scratch = append(scratch, absolutePath(fmt.Sprintf("self_check.scratch_paths[%d]", i), path))
+	}
 	return errors.Join(
+		errors.Join(scratch...),
 		absolutePath("state_dir", o.StateDir),
 		absolutePath("dev_dir", o.DevDir),
 		require(o.KernelLog == "" || filepath.IsAbs(o.KernelLog), "kernel_log", o.KernelLog, `an absolute path, or "" for none`),

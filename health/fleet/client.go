@@ -50,19 +50,26 @@ func NewClient(c Config) (*Client, error) {
 }
 
 // key joins segments under the prefix. Escaping keeps a name such as a/../b
-// one segment.
+// one segment, and leaves a host's name as it is.
 func (c *Client) key(segments ...string) string {
-	key := c.config.Prefix
+	key := []string{c.config.Prefix}
 	for _, segment := range segments {
-		key += "/" + strings.ReplaceAll(url.QueryEscape(segment), ".", "%2E")
+		if segment = url.QueryEscape(segment); strings.Trim(segment, ".") == "" {
+			segment = "%" + segment
+		}
+		key = append(key, segment)
 	}
-	return key
+	return strings.Join(key, "/")
 }
 
 func (c *Client) do(ctx context.Context, call func(*api.QueryOptions, *api.WriteOptions) error) error {
+	return c.doWithin(ctx, requestTimeout, call)
+}
+
+func (c *Client) doWithin(ctx context.Context, timeout time.Duration, call func(*api.QueryOptions, *api.WriteOptions) error) error {
 	token, err := c.config.Endpoint.Token()
 	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		err = call((&api.QueryOptions{Token: token}).WithContext(ctx), (&api.WriteOptions{Token: token}).WithContext(ctx))
 	}
@@ -83,6 +90,31 @@ func (c *Client) list(ctx context.Context, folder string) (pairs api.KVPairs, er
 func (c *Client) put(ctx context.Context, key string, value []byte) error {
 	return c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
 		_, err := c.api.KV().Put(&api.KVPair{Key: key, Value: value}, w)
+		return err
+	})
+}
+
+// get returns a pair without a value if the key is absent. That is ready for swap.
+func (c *Client) get(ctx context.Context, key string) (pair *api.KVPair, err error) {
+	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
+		pair, _, err = c.api.KV().Get(key, q)
+		return err
+	})
+	return cmp.Or(pair, &api.KVPair{Key: key}), err
+}
+
+// swap writes a pair, unless its key has changed since it was read.
+func (c *Client) swap(ctx context.Context, pair *api.KVPair) (swapped bool, err error) {
+	err = c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
+		swapped, _, err = c.api.KV().CAS(pair, w)
+		return err
+	})
+	return swapped, err
+}
+
+func (c *Client) deleteUnchanged(ctx context.Context, pair *api.KVPair) error {
+	return c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
+		_, _, err := c.api.KV().DeleteCAS(pair, w)
 		return err
 	})
 }

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -53,9 +54,14 @@ func logChanges(log hclog.Logger, before, after health.State) {
 			log.Info("ending an allocation on this node", "alloc_id", move.Alloc, "verdict", move.Verdict)
 		}
 	}
+	if was, is := before.Node, after.Node; was.Status != is.Status {
+		log.Warn("the node's standing changed", "now", cmp.Or(is.Describe(), "open"))
+	} else if is.Count.Capped && !was.Count.Capped {
+		log.Warn("the node has reached its failure limit, but the fleet's cap keeps it open")
+	}
 	switch {
 	case after.Fence.Ours && after.Fence.Closed && !before.Fence.Closed:
-		log.Info("node fenced until the servers see its GPUs' health")
+		log.Info("node fenced until the servers see its health")
 	case before.Fence.Ours && !after.Fence.Ours:
 		log.Info("the node's eligibility is no longer held by the driver")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/disk"
 	"github.com/nomad-cuda/nomad-cuda/health/fleet"
 	"github.com/nomad-cuda/nomad-cuda/health/gpu"
 	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
@@ -30,6 +31,7 @@ type Config struct {
 	StateDir string
 	Policy   health.Policy
 	GPU      gpu.Config
+	Disk     disk.Config
 	Nomad    endpoint.Config
 	Consul   fleet.Config
 }
@@ -40,6 +42,7 @@ func DefaultConfig() Config {
 		StateDir: DefaultStateDir,
 		Policy:   health.DefaultPolicy(),
 		GPU:      gpu.DefaultConfig(),
+		Disk:     disk.DefaultConfig(),
 		Consul:   fleet.Config{Prefix: fleet.DefaultPrefix},
 	}
 }
@@ -52,6 +55,7 @@ type Monitor struct {
 	nomad   *jobs.Client
 	consul  *fleet.Client
 	watcher *gpu.Watcher
+	disks   *disk.Checker
 	trouble troubleLog
 
 	updates chan update
@@ -68,7 +72,7 @@ type update struct {
 // Open takes the state directory for itself and loads what is stored there.
 func Open(ctx context.Context, config Config, log hclog.Logger) (*Monitor, error) {
 	m := &Monitor{
-		config: config, log: log, trouble: troubleLog{log: log},
+		config: config, log: log, trouble: troubleLog{log: log}, disks: disk.NewChecker(config.Disk),
 		updates: make(chan update), stopped: make(chan struct{}),
 	}
 	var errNomad, errConsul error
@@ -103,8 +107,9 @@ func (m *Monitor) Run(ctx context.Context, supervised []health.Attempt) {
 	view, _ := m.view.Get()
 	nextRecord := view.KernelLog.NextRecord
 	group.Go(func() { m.watcher.Run(ctx, nextRecord) })
-	group.Go(func() { m.serve(ctx) })
-	group.Go(func() { m.sweep(ctx) })
+	for _, duty := range []func(context.Context){m.serve, m.watchDisks, m.identify, m.advertise, m.publish, m.watchOverrides, m.sweep} {
+		group.Go(func() { duty(ctx) })
+	}
 	work := &runner{monitor: m, group: &group, running: map[health.ActionKey]*run{}, retries: map[health.ActionKey]retry{}}
 
 	alarm := time.NewTimer(time.Hour)

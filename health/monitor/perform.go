@@ -33,11 +33,18 @@ func (m *Monitor) perform(ctx context.Context, action health.Action) (health.Eve
 		return m.reschedule(ctx, a)
 	case health.FollowJob:
 		return m.followJob(ctx, a.Attempt)
+	case health.SelfCheck:
+		return m.selfCheck(ctx, a), nil
+	case health.ReviewFailures:
+		return m.reviewFailures(ctx, a)
+	case health.AwaitOutcome:
+		return m.awaitOutcome(ctx, a.Attempt)
+	case health.ClaimSlot:
+		return m.claimSlot(ctx)
+	case health.ReleaseSlot:
+		return m.releaseSlot(ctx)
 	case health.PublishFault:
-		if err := m.consul.PublishFault(ctx, a.Fault); err != nil {
-			return nil, err
-		}
-		return health.FaultPublished{Task: a.Fault.Task, Finding: a.Fault.Finding}, nil
+		return m.publishFault(ctx, a.Fault)
 	default:
 		return nil, fmt.Errorf("%w: %T", errors.ErrUnsupported, action)
 	}

@@ -3,11 +3,9 @@ package monitor
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
-	"github.com/nomad-cuda/nomad-cuda/health/fleet"
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
 )
@@ -56,6 +54,7 @@ func (m *Monitor) readNode(ctx context.Context, a health.ReadNode) (health.Event
 	}
 	node, err := m.nomad.ReadNode(ctx, id, a.After)
 	if err != nil {
+		m.forbidden(err, "node:read", "a faulted task is held for 15 s, in place of a fence")
 		return health.NodeUnreadable{}, err
 	}
 	return node, nil
@@ -71,7 +70,7 @@ func (m *Monitor) setEligibility(ctx context.Context, a health.SetEligibility) (
 
 func (m *Monitor) lookUpJob(ctx context.Context, attempt health.Attempt) (health.Event, error) {
 	facts, err := m.nomad.LookUp(ctx, attempt)
-	if err != nil && !m.forbidden(err, "read-job", "Nomad's own restart and reschedule move faulted tasks, and no job is blamed") {
+	if err != nil && !m.lacksReadJob(err) {
 		return nil, err
 	}
 	if facts.Job.ID != "" {
@@ -127,9 +126,38 @@ func (m *Monitor) evict(ctx context.Context, a health.Evict) (health.Event, erro
 	return health.Evicted{GPU: a.GPU, Reports: reports}, nil
 }
 
-// sweep takes this node's turns at deleting expired records.
-func (m *Monitor) sweep(ctx context.Context) {
-	for wait.For(ctx, fleet.SweepPeriod/2+rand.N(fleet.SweepPeriod)) {
-		m.trouble.note("deleting expired job records", m.consul.Sweep(ctx, time.Now()))
+func (m *Monitor) reviewFailures(ctx context.Context, a health.ReviewFailures) (health.Event, error) {
+	answer := health.FailuresReviewed{FailsElsewhere: map[string]bool{}}
+	var errs []error
+	for _, attempt := range a.Attempts {
+		// A job that cannot be looked up stays in the count.
+		elsewhere, err := m.nomad.FailsElsewhere(ctx, attempt, a.Since)
+		answer.FailsElsewhere[attempt.ID] = elsewhere
+		if !m.lacksReadJob(err) {
+			errs = append(errs, err)
+		}
+	}
+	return answer, errors.Join(errs...)
+}
+
+func (m *Monitor) awaitOutcome(ctx context.Context, attempt health.Attempt) (health.Event, error) {
+	outcome, err := m.nomad.Outcome(ctx, attempt)
+	if err != nil && !m.lacksReadJob(err) {
+		return nil, err
+	}
+	return health.OutcomeKnown{Attempt: attempt, Outcome: outcome}, nil
+}
+
+func (m *Monitor) lacksReadJob(err error) bool {
+	return m.forbidden(err, "read-job", "Nomad's own restart and reschedule move faulted tasks, and no job is blamed or listed as failed")
+}
+
+// identify learns which node this is without waiting for a task, so that its
+// disks are watched and its limits read from the start.
+func (m *Monitor) identify(ctx context.Context) {
+	for delay := firstRetry; wait.For(ctx, delay); delay = min(2*delay, time.Minute) {
+		if _, err := m.nodeID(ctx); err == nil || m.forbidden(err, "agent:read or node:read", "the node cannot be fenced until its first task") {
+			return
+		}
 	}
 }

@@ -1,0 +1,56 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/record"
+)
+
+// SweepPeriod is how often some one node deletes the expired records.
+const SweepPeriod = time.Hour
+
+var sweepFormat = record.Format[time.Time]{Version: 1}
+
+// Sweep deletes expired records, unless another node has done so within the
+// last period. So the fleet lists them once a period, whatever its size.
+func (c *Client) Sweep(ctx context.Context, now time.Time) error {
+	if won, err := c.claimSweep(ctx, now); !won {
+		return err
+	}
+	return errors.Join(
+		sweep(ctx, c, faultsFolder, faultFormat, func(f health.JobFault) bool { return now.Sub(f.At) >= health.Memory }),
+		// A live node rewrites its record daily.
+		sweep(ctx, c, nodesFolder, nodeFormat, func(n NodeRecord) bool { return now.Sub(n.Updated) >= health.LossMemory }),
+		sweep(ctx, c, failedFolder, failedFormat, func(jobs []FailedJob) bool {
+			return len(jobs) == 0 || now.Sub(jobs[len(jobs)-1].At) >= health.LossMemory
+		}),
+	)
+}
+
+// sweep leaves what it cannot read: that may be a later release's.
+func sweep[T any](ctx context.Context, c *Client, folder string, format record.Format[T], expired func(T) bool) error {
+	pairs, err := c.list(ctx, c.key(folder))
+	for _, pair := range pairs {
+		if value, unreadable := format.Decode(pair.Value); err == nil && unreadable == nil && expired(value) {
+			err = c.deleteUnchanged(ctx, pair)
+		}
+	}
+	return err
+}
+
+func (c *Client) claimSweep(ctx context.Context, now time.Time) (won bool, err error) {
+	claim, err := c.get(ctx, c.key("swept"))
+	if err != nil {
+		return false, err
+	}
+	if at, err := sweepFormat.Decode(claim.Value); err == nil && now.Sub(at).Abs() < SweepPeriod {
+		return false, nil
+	}
+	if claim.Value, err = sweepFormat.Encode(now); err != nil {
+		return false, err
+	}
+	return c.swap(ctx, claim)
+}

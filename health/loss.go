@@ -1,0 +1,78 @@
+package health
+
+import (
+	"slices"
+	"time"
+)
+
+// Outcome is how a job's allocation ended, with nothing to take its place.
+type Outcome string
+
+// The outcomes that an operator has to know of.
+const (
+	Failed Outcome = "failed"
+	// Unfinished is batch work that a drain stopped and Nomad did not replace.
+	Unfinished Outcome = "unfinished"
+)
+
+// The bounds of a node's list of lost jobs.
+const (
+	MaxLosses  = 100
+	LossMemory = 7 * 24 * time.Hour
+)
+
+// Loss is an allocation that ended here without success. Its outcome is empty
+// while Nomad may yet run it again.
+type Loss struct {
+	Attempt
+	At      time.Time `json:"at"`
+	Cause   string    `json:"cause"`
+	Outcome Outcome   `json:"outcome,omitempty"`
+}
+
+// TaskRejected is a start that was refused for its configuration.
+type TaskRejected struct {
+	Attempt Attempt
+	Reason  string
+}
+
+func (e TaskRejected) apply(s *step) { s.mayBeLost(e.Attempt, e.Reason) }
+
+// mayBeLost follows an allocation to its end. The latest cause is the one kept.
+func (s *step) mayBeLost(attempt Attempt, cause string) {
+	s.Endings[attempt.Alloc] = &Loss{Attempt: attempt, At: s.now, Cause: cause}
+	s.Losses = slices.DeleteFunc(slices.Clone(s.Losses), func(l Loss) bool { return l.Alloc == attempt.Alloc })
+}
+
+// OutcomeKnown answers [AwaitOutcome]. The outcome is empty if nothing was lost.
+type OutcomeKnown struct {
+	Attempt Attempt
+	Outcome Outcome
+}
+
+func (e OutcomeKnown) apply(s *step) {
+	ending, ok := s.Endings[e.Attempt.Alloc]
+	if !ok || ending.ID != e.Attempt.ID {
+		return
+	}
+	delete(s.Endings, ending.Alloc)
+	if ending.Outcome = e.Outcome; e.Outcome != "" {
+		s.Losses = appended(s.Losses, *ending, MaxLosses)
+	}
+}
+
+func (s *step) advanceEndings() {
+	s.Losses = slices.DeleteFunc(slices.Clone(s.Losses), func(l Loss) bool { return s.reached(l.At.Add(LossMemory)) })
+	moving := map[string]bool{}
+	for _, move := range s.Moves {
+		moving[move.Alloc] = true
+	}
+	for ending := range inOrder(s.Endings) {
+		switch {
+		case s.reached(ending.At.Add(Memory)):
+			delete(s.Endings, ending.Alloc)
+		case !moving[ending.Alloc]:
+			s.do(AwaitOutcome{ending.Attempt})
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package jobs
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+)
+
+// poll asks ever more slowly until it is done. A job can run for hours, and an
+// agent allows each client only so many connections for blocking queries.
+func poll(ctx context.Context, done func() (bool, error)) error {
+	const fastest, slowest = 500 * time.Millisecond, 5 * time.Minute
+	for began := time.Now(); ; {
+		if ok, err := done(); ok || err != nil {
+			return ignoreNotFound(err)
+		}
+		if !wait.For(ctx, min(max(time.Since(began)/4, fastest), slowest)) {
+			return ctx.Err()
+		}
+	}
+}
+
+// Follow waits for the end of the last successor of an attempt's allocation. If
+// that is a success, it returns the devices that the task had there.
+func (c *Client) Follow(ctx context.Context, attempt health.Attempt) (devices []string, err error) {
+	id := attempt.Alloc
+	err = poll(ctx, func() (bool, error) {
+		alloc, err := c.allocation(ctx, attempt.Namespace, id)
+		for err == nil && alloc.NextAllocation != "" {
+			id = alloc.NextAllocation
+			alloc, err = c.allocation(ctx, attempt.Namespace, id)
+		}
+		// A failed allocation may be replaced at any time, so that is no end.
+		if err != nil || !alloc.ended() || alloc.failed() {
+			return false, err
+		}
+		if !alloc.unwanted() {
+			devices = alloc.devices(attempt.Name)
+		}
+		return true, nil
+	})
+	return devices, err
+}
+
+// Outcome waits until an attempt's allocation has ended, and either has been
+// replaced or will not be. It returns "" unless work was lost.
+func (c *Client) Outcome(ctx context.Context, attempt health.Attempt) (outcome health.Outcome, err error) {
+	err = poll(ctx, func() (bool, error) {
+		alloc, err := c.allocation(ctx, attempt.Namespace, attempt.Alloc)
+		if err != nil || !alloc.ended() || alloc.outcome() == "" {
+			return err == nil && alloc.ended(), err
+		}
+		var evals []*api.Evaluation
+		if _, err := c.get(ctx, request{namespace: attempt.Namespace}, jobPath(attempt, "evaluations"), &evals); err != nil {
+			return false, err
+		}
+		if slices.ContainsFunc(evals, func(e *api.Evaluation) bool {
+			return e.Status == api.EvalStatusPending || e.Status == api.EvalStatusBlocked
+		}) {
+			return false, nil
+		}
+		// An evaluation may have replaced it between the two reads.
+		if alloc, err = c.allocation(ctx, attempt.Namespace, attempt.Alloc); err == nil {
+			outcome = alloc.outcome()
+		}
+		return true, err
+	})
+	return outcome, err
+}
+
+// outcome is that of an allocation that has ended, if nothing replaces it later.
+func (a *allocation) outcome() health.Outcome {
+	switch {
+	case a.NextAllocation != "":
+		return ""
+	case a.failed():
+		return health.Failed
+	case a.DesiredTransition.Migrate && a.Job != nil && value(a.Job.Type) == api.JobTypeBatch:
+		return health.Unfinished
+	default:
+		return ""
+	}
+}
