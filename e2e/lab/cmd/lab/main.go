@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 )
 
@@ -22,6 +23,7 @@ type command struct {
 type action func(ctx context.Context, args []string) error
 
 var commands = []command{
+	{"demo", "", "Watch a solve survive a poisoned GPU, on a cluster of its own", demo},
 	{"up", "-dir DIR [-nodes N] [-gpus G] [-real]", "Run a cluster until interrupted", up},
 	{"fault", "-dir DIR NODE GPU KIND", "Inject sticky, poison, flaky, hang, lost, xid:N or heal into a simulated GPU", fault},
 }
@@ -61,15 +63,17 @@ func run(ctx context.Context, args []string) int {
 func overview(w io.Writer) {
 	fmt.Fprintln(w, "Usage:")
 	for _, c := range commands {
-		fmt.Fprintf(w, "  lab %s %s\n      %s\n", c.name, c.arguments, c.summary)
+		fmt.Fprintf(w, "  %s\n      %s\n", c.synopsis(), c.summary)
 	}
 }
+
+func (c command) synopsis() string { return strings.TrimSpace("lab " + c.name + " " + c.arguments) }
 
 func (c command) run(ctx context.Context, args []string) int {
 	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	act := c.declare(flags)
-	usage := fmt.Sprintf("Usage: lab %s %s", c.name, c.arguments)
+	usage := "Usage: " + c.synopsis()
 
 	err := flags.Parse(args)
 	switch {
