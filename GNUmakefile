@@ -29,6 +29,18 @@ build: ## Build nomad-cuda, its plugin links, the lab and the simulated GPU into
 demo: build ## Watch a solve survive a poisoned GPU, on a local cluster with simulated GPUs
 	bin/lab demo
 
+.PHONY: gpu-check
+gpu-check: ## Test the product on this machine's GPU; GPU_CHECK_FLAGS='-gpu 1 -json' passes options
+	@scripts/gpu-check $(GPU_CHECK_FLAGS)
+
+.PHONY: gpu-check-bundle
+gpu-check-bundle: ## Build gpu-check into dist/, to carry to a machine that has a GPU and no Go
+	scripts/gpu-check-bundle
+
+.PHONY: gpu-check-sim
+gpu-check-sim: gpu-check-bundle ## Run that bundle on simulated GPUs, sound and faulty
+	go test $(GO_LINK) -tags bundle -count=1 -parallel 16 -v ./e2e/gpucheck
+
 .PHONY: test
 test: ## Run test-unit, then test-e2e; LP_DIR=DIR adds the public LP models in DIR
 	@$(MAKE) --no-print-directory test-unit
@@ -48,7 +60,7 @@ test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NA
 lint: ## Run golangci-lint and go vet, and check that go.mod is tidy
 	lint=$$(scripts/tool golangci-lint) && "$$lint" run --allow-parallel-runners ./...
 	go vet ./...
-	go vet -tags e2e ./...
+	go vet -tags e2e,bundle ./...
 	go mod tidy -diff
 
 .PHONY: generate

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nomad-cuda/nomad-cuda/health/gpu"
+	"github.com/nomad-cuda/nomad-cuda/solver"
+	"github.com/nomad-cuda/nomad-cuda/solver/cpu"
+	"github.com/nomad-cuda/nomad-cuda/solver/mps"
+	"github.com/nomad-cuda/nomad-cuda/solver/options"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestChoose(t *testing.T) {
+	two := gpu.Inventory{Devices: []gpu.Device{{ID: "GPU-a"}, {ID: "GPU-b"}}}
+	one := gpu.Inventory{Devices: two.Devices[:1]}
+	troubled := gpu.Inventory{Devices: two.Devices[1:], Trouble: "GPU 0 cannot be listed"}
+	for _, c := range []struct {
+		inventory     gpu.Inventory
+		choice        string
+		rationed      bool
+		want, refusal string
+	}{
+		{two, "", false, "GPU-a", ""},
+		{two, "1", true, "GPU-b", ""},
+		{two, "GPU-b", false, "GPU-b", ""},
+		{one, "", true, "GPU-a", ""},
+		{troubled, "GPU-b", false, "GPU-b", ""},
+		{two, "", true, "", "choose a GPU with -gpu"},
+		{two, "2", false, "", "only 0 (GPU-a), 1 (GPU-b)"},
+		{two, "-1", false, "", "no GPU"},
+		{two, "GPU-c", false, "", "no GPU"},
+		{troubled, "0", false, "", "give -gpu a UUID"},
+	} {
+		got, err := choose(c.inventory, c.choice, c.rationed)
+		if got.ID != c.want || (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%+v: got %q, %v", c, got.ID, err)
+		}
+	}
+}
+
+func TestCompare(t *testing.T) {
+	for _, c := range []struct {
+		cuda, cpu float64
+		agree     bool
+	}{{100.00001, 100, true}, {100.01, 100, false}, {100, 100.01, false}, {101, 101, false}, {math.NaN(), 100, false}} {
+		if _, err := compare(model{optimum: 100}, solved{Objective: c.cuda}, solved{Objective: c.cpu}); (err == nil) != c.agree {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestOnlyAllPassesPass(t *testing.T) {
+	giving := func(err error) func(*bench, context.Context) (finding, error) {
+		return func(*bench, context.Context) (finding, error) { return finding{}, err }
+	}
+	sound, broken := check{"sound", "", giving(nil)}, check{"broken", "", giving(errors.New("no"))}
+	for _, c := range []struct {
+		checks []check
+		want   []outcome
+	}{
+		{[]check{broken, {"next", "broken", giving(nil)}, sound}, []outcome{fail, skip, pass}},
+		{[]check{sound, {"next", "sound", giving(skipError{errors.New("busy")})}}, []outcome{pass, skip}},
+	} {
+		r := (&bench{settings: settings{checks: c.checks}}).run(t.Context(), io.Discard)
+		same := slices.EqualFunc(r.Checks, c.want, func(r result, o outcome) bool { return r.Outcome == o })
+		if !same || r.conclude(io.Discard) == nil {
+			t.Errorf("want a failed run with %v, got %+v", c.want, r)
+		}
+	}
+}
+
+// solveOnCPU gives up after so many iterations.
+func solveOnCPU(t *testing.T, path string, iterations int) (_ solver.Result, nonzeros int) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	m, err := mps.ReadFile(ctx, path, mps.Options{Warn: func(warning string) { t.Error(warning) }})
+	must(t, err)
+	backend := cpu.New(1)
+	defer backend.Close()
+	result, err := solver.Solve(ctx, m, backend, solver.Config{
+		Options: options.Options{Backend: options.CPU, Tolerance: solveTolerance},
+		Progress: func(p solver.Progress) {
+			if p.Iterations >= iterations {
+				cancel()
+			}
+		},
+	})
+	must(t, err)
+	return result, len(m.A.Value)
+}
+
+func TestModelsAreAsDescribed(t *testing.T) {
+	planted, err := plantedModel(t.TempDir(), 50, 200)
+	must(t, err)
+	for _, m := range []model{planted, exampleModel("../../example-hcl/models/" + exampleModelFile)} {
+		result, nonzeros := solveOnCPU(t, m.path, 100_000)
+		if result.Status != solver.Optimal || nonzeros != m.nonzeros || math.Abs(result.Solution.Objective/m.optimum-1) > agreement {
+			t.Errorf("%+v: got %s with %d nonzeros: %+v", m, result.Status, nonzeros, result.Solution)
+		}
+	}
+}
+
+func TestSlowModelLasts(t *testing.T) {
+	path, err := writeSlowModel(t.TempDir())
+	must(t, err)
+	if result, _ := solveOnCPU(t, path, 1000); result.Status != solver.Cancelled {
+		t.Errorf("it ended as %s after %d iterations", result.Status, result.Iterations)
+	}
+}

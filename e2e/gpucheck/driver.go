@@ -1,0 +1,70 @@
+package main
+
+// Only this file builds a driver.Config or a driver.TaskSpec.
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cuda/nomad-cuda/driver"
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+// openDriver starts the real driver, with its default policy, where it can reach
+// no cluster and no other GPU.
+func (b *bench) openDriver(ctx context.Context) (*driver.Driver, error) {
+	// The API clients take their defaults from these.
+	for name := range environment() {
+		if strings.HasPrefix(name, "NOMAD_") || strings.HasPrefix(name, "CONSUL_") {
+			if err := os.Unsetenv(name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	absent := filepath.Join(b.dir, "absent")
+
+	config := driver.DefaultConfig()
+	// Tasks keep this user, who is known to reach the bundle and the GPU.
+	config.DefaultUser, config.AllowRoot = strconv.Itoa(os.Geteuid()), true
+	m := &config.Monitor
+	m.StateDir = filepath.Join(b.dir, "state")
+	m.Nomad.Address, m.Consul.Endpoint.Address = "unix://"+absent, "unix://"+absent
+	m.GPU = b.nvidia
+	m.Policy.AllowReset, m.GPU.NvidiaSMI = false, absent
+	// The log holds old Xids, such as an earlier run's, which a fresh state would judge anew.
+	m.GPU.KernelLog = ""
+	for _, device := range b.inventory.Devices {
+		if device.ID != b.device.ID {
+			m.GPU.Ignored = append(m.GPU.Ignored, device.ID)
+		}
+	}
+	return driver.Open(ctx, config, hclog.NewNullLogger())
+}
+
+// taskSpec describes a task as Nomad would.
+func (b *bench) taskSpec(t *task, w work) driver.TaskSpec {
+	spec := driver.TaskSpec{
+		ID: t.id, Name: t.id, Namespace: "default", JobID: t.id, Alloc: t.id,
+		Solve: w.solve, Command: w.command, Args: w.args,
+		MaxMoves: health.DefaultMaxMoves, ScanOutput: true,
+		Env: environment(), Dir: t.dir, Stdout: t.stdout.path, Stderr: t.stderr.path,
+	}
+	if !w.withoutGPU {
+		spec.DeviceEnv = map[string]string{driver.NVIDIAVisibleDevices: b.device.ID, driver.CUDAVisibleDevices: b.device.ID}
+	}
+	return spec
+}
+
+func environment() map[string]string {
+	env := map[string]string{}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	return env
+}

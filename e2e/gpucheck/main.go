@@ -1,0 +1,112 @@
+// Command gpu-check tests nomad-cuda against one of the machine's GPUs, with no
+// Nomad or Consul. See docs/gpu-check.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/nomad-cuda/nomad-cuda/health/gpu"
+	"github.com/nomad-cuda/nomad-cuda/internal/self"
+)
+
+const usage = `Usage: gpu-check [options]
+
+Tests nomad-cuda on one idle GPU. It provokes an illegal address there and kills
+processes that are using it, which can leave a faulty GPU in need of a reset. It
+never resets the GPU or changes a setting.
+
+`
+
+// settings is the command line.
+type settings struct {
+	// choice is empty if the user made none.
+	choice string
+	checks []check
+	json   bool
+	nvidia gpu.Config
+}
+
+func main() {
+	if len(os.Args) > 2 && os.Args[1] == self.Subcommand {
+		os.Exit(runRole(os.Args[2], os.Args[3:]))
+	}
+	s, err := parseFlags(os.Args[1:])
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		return
+	case err != nil:
+		fmt.Fprintf(os.Stderr, "Error: %v\nRun 'gpu-check -help' for usage.\n", err)
+		os.Exit(2)
+	}
+	// Tasks outlive this process, so even a closed terminal must end it in order.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	err = run(ctx, s)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags(args []string) (settings, error) {
+	s := settings{nvidia: gpu.DefaultConfig()}
+	flags := flag.NewFlagSet("gpu-check", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.StringVar(&s.choice, "gpu", "", "the `GPU` to use, by index or UUID (default 0)")
+	only := flags.String("only", "", "run the checks whose names begin with this `prefix`, and those that they need")
+	flags.BoolVar(&s.json, "json", false, "print one JSON object at the end, and the progress on stderr")
+	flags.StringVar(&s.nvidia.NVMLLibrary, "nvml-library", s.nvidia.NVMLLibrary, "the `path` of NVML")
+	flags.StringVar(&s.nvidia.CUDALibrary, "cuda-library", s.nvidia.CUDALibrary, "the `path` of the CUDA driver")
+	flags.StringVar(&s.nvidia.DevDir, "dev-dir", s.nvidia.DevDir, "the `directory` of the GPUs' device files")
+	err := flags.Parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Print(usage)
+		flags.SetOutput(os.Stdout)
+		flags.PrintDefaults()
+		return s, err
+	case err != nil:
+		return s, err
+	case flags.NArg() > 0:
+		return s, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	if s.checks, err = selectChecks(*only); err != nil {
+		return s, err
+	}
+	// Tasks start in another directory. A library's bare name is the linker's to find.
+	for _, library := range []*string{&s.nvidia.NVMLLibrary, &s.nvidia.CUDALibrary} {
+		if strings.Contains(*library, "/") {
+			if *library, err = filepath.Abs(*library); err != nil {
+				return s, err
+			}
+		}
+	}
+	s.nvidia.DevDir, err = filepath.Abs(s.nvidia.DevDir)
+	return s, err
+}
+
+func run(ctx context.Context, s settings) error {
+	b, err := newBench(s)
+	if err != nil {
+		return err
+	}
+	lines := os.Stdout
+	if s.json {
+		lines = os.Stderr
+	}
+	r := b.run(ctx, lines)
+	err = b.close()
+	if s.json {
+		err = errors.Join(err, r.writeJSON(os.Stdout))
+	}
+	return errors.Join(r.conclude(lines), err)
+}
