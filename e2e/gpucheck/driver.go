@@ -49,10 +49,10 @@ func (b *bench) openDriver(ctx context.Context) (*driver.Driver, error) {
 // taskSpec describes a task as Nomad would.
 func (b *bench) taskSpec(t *task, w work) driver.TaskSpec {
 	spec := driver.TaskSpec{
-		ID: t.id, Name: t.id, Namespace: "default", JobID: t.id, Alloc: t.id,
+		ID: t.id, Name: filepath.Base(t.dir), Namespace: "default", JobID: t.id, Alloc: t.id,
 		Solve: w.solve, Command: w.command, Args: w.args,
 		MaxMoves: health.DefaultMaxMoves, ScanOutput: true,
-		Env: environment(), Dir: t.dir, Stdout: t.stdout.path, Stderr: t.stderr.path,
+		Env: environment(), AllocDir: filepath.Dir(t.dir), Stdout: t.stdout.path, Stderr: t.stderr.path,
 	}
 	if !w.withoutGPU {
 		spec.DeviceEnv = map[string]string{driver.NVIDIAVisibleDevices: b.device.ID, driver.CUDAVisibleDevices: b.device.ID}

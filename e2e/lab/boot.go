@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 )
@@ -30,6 +32,11 @@ func (l *Lab) boot(ctx context.Context) error {
 	}
 	if l.config.ACL {
 		if err := l.issueTokens(ctx); err != nil {
+			return err
+		}
+	}
+	if l.config.ConsulPolicy != "" {
+		if err := l.ConsulServer.await(ctx, "to issue a token", l.issueConsulToken); err != nil {
 			return err
 		}
 	}
@@ -79,8 +86,26 @@ func (l *Lab) issueTokens(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("create the plugin's token: %w", err)
 	}
+	return l.handOut(token.SecretID, func(n *Node) string { return n.TokenFile })
+}
+
+// issueConsulToken fails until Consul has set its ACLs up, soon after its election.
+func (l *Lab) issueConsulToken(ctx context.Context) error {
+	options := new(consul.WriteOptions).WithContext(ctx)
+	policy, _, err := l.Consul.ACL().PolicyCreate(&consul.ACLPolicy{Name: uuid.NewString(), Rules: l.config.ConsulPolicy}, options)
+	if err != nil {
+		return err
+	}
+	token, _, err := l.Consul.ACL().TokenCreate(&consul.ACLToken{Policies: []*consul.ACLTokenPolicyLink{{ID: policy.ID}}}, options)
+	if err != nil {
+		return err
+	}
+	return l.handOut(token.SecretID, func(n *Node) string { return n.ConsulTokenFile })
+}
+
+func (l *Lab) handOut(token string, file func(*Node) string) error {
 	for _, n := range l.Nodes {
-		if err := os.WriteFile(n.TokenFile, []byte(token.SecretID+"\n"), 0o600); err != nil {
+		if err := os.WriteFile(file(n), []byte(token+"\n"), 0o600); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -14,11 +15,11 @@ func nomadClient(address, token string) (*nomad.Client, error) {
 
 // consulClient leaves nothing unset that the library would take from CONSUL_*
 // variables, or takes it out of each request.
-func consulClient(address string) (*consul.Client, error) {
+func consulClient(address, token string) (*consul.Client, error) {
 	return consul.NewClient(&consul.Config{
 		Address:    address,
 		Scheme:     "http",
-		Token:      "anonymous",
+		Token:      cmp.Or(token, "anonymous"),
 		HttpClient: &http.Client{Transport: withoutTenancy{&http.Transport{MaxIdleConnsPerHost: 8}}},
 	})
 }

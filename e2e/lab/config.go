@@ -34,6 +34,9 @@ type Config struct {
 	// PluginPolicy is the ACL policy, in HCL, of the token given to the driver
 	// plugin. Without one the plugin has no token.
 	PluginPolicy string
+	// ConsulPolicy turns Consul's ACLs on, and is the policy of the plugin's token.
+	// The lab's own Consul clients carry a management token.
+	ConsulPolicy string
 
 	// DriverHCL and DeviceHCL are added to the plugins' config blocks.
 	DriverHCL, DeviceHCL string
@@ -70,6 +73,8 @@ type NodeConfig struct {
 	NVMLLibrary, CUDALibrary, KernelLog, NvidiaSMI, DevDir string
 	// NomadAddress and ConsulAddress are where the driver plugin finds the APIs.
 	NomadAddress, ConsulAddress string
+	// NomadHCL is added to the driver plugin's nomad block.
+	NomadHCL string
 	// DriverHCL and DeviceHCL start as Config's.
 	DriverHCL, DeviceHCL string
 	// AgentHCL is a further configuration file for the Nomad client.

@@ -23,9 +23,14 @@ retry_interval = "200ms"`, l.server.ports.address(consulSerf))
 bootstrap = true
 performance { raft_multiplier = 1 }`
 	}
-	grpcTLS := ""
+	grpcTLS, managementToken := "", "master"
 	if l.consulHasGRPCTLS {
-		grpcTLS = "grpc_tls = -1"
+		// A Consul with that port has also renamed the token.
+		grpcTLS, managementToken = "grpc_tls = -1", "initial_management"
+	}
+	if l.consulToken != "" {
+		role += "\nprimary_datacenter = \"dc1\"\n" + block("acl", "enabled = true", option("default_policy", "deny"),
+			block("tokens", option(managementToken, l.consulToken), option("agent", l.consulToken)))
 	}
 	return fmt.Sprintf(`node_name            = %q
 data_dir             = %q
@@ -79,6 +84,7 @@ advertise {
 consul {
   address          = %q
   grpc_address     = %q
+  token            = %q
   auto_advertise   = false
   server_auto_join = false
   client_auto_join = false
@@ -94,7 +100,7 @@ limits {
 `, m.name, m.path("nomad"), loopback,
 		m.ports.number(nomadHTTP), m.ports.number(nomadRPC), m.ports.number(nomadSerf),
 		m.ports.address(nomadHTTP), m.ports.address(nomadRPC), m.ports.address(nomadSerf),
-		m.ports.address(consulHTTP), m.ports.address(consulGRPC), l.config.ACL)
+		m.ports.address(consulHTTP), m.ports.address(consulGRPC), l.consulToken, l.config.ACL)
 }
 
 func (l *Lab) serverHCL() string {
@@ -167,8 +173,8 @@ func (l *Lab) pluginHCL(n *Node) string {
 		option("kernel_log", c.KernelLog),
 		option("nvidia_smi", c.NvidiaSMI),
 		option("dev_dir", c.DevDir),
-		block("nomad", option("address", c.NomadAddress), option("token_file", n.TokenFile)),
-		block("consul", option("address", c.ConsulAddress)),
+		block("nomad", option("address", c.NomadAddress), option("token_file", n.TokenFile), c.NomadHCL),
+		block("consul", option("address", c.ConsulAddress), option("token_file", n.ConsulTokenFile)),
 		c.DriverHCL,
 	}
 	if l.tasksAsRoot {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+	"github.com/google/uuid"
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
 )
@@ -42,6 +43,7 @@ type Lab struct {
 	config           Config
 	consulPath       string
 	consulHasGRPCTLS bool
+	consulToken      string // with ConsulPolicy
 	tasksAsRoot      bool
 	manifest         *os.File
 	server           *machine
@@ -77,6 +79,9 @@ func (l *Lab) findPrograms(ctx context.Context) (err error) {
 	}
 	if l.consulPath, err = findTool(ctx, "consul", l.config.Progress); err != nil {
 		return err
+	}
+	if l.config.ConsulPolicy != "" {
+		l.consulToken = uuid.NewString()
 	}
 	l.consulHasGRPCTLS, err = hasGRPCTLSPort(ctx, l.consulPath)
 	return err

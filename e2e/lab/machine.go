@@ -67,7 +67,7 @@ func (l *Lab) consulAgent(m *machine) (*Agent, *consul.Client, error) {
 	if err := os.WriteFile(config, []byte(l.consulHCL(m)), 0o644); err != nil {
 		return nil, nil, err
 	}
-	client, err := consulClient(m.ports.url(consulHTTP))
+	client, err := consulClient(m.ports.url(consulHTTP), l.consulToken)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -18,12 +18,13 @@ const simDir = "gpu"
 
 // Node is a Nomad client with its own Consul agent, plugins and GPUs.
 type Node struct {
-	Name      string
-	ID        string // Nomad's, known once the lab has started
-	Dir       string // whatever is mounted below it is unmounted at the end
-	StateDir  string // the plugins' state_dir
-	AllocDir  string // holds a directory for each allocation, named by its id
-	TokenFile string // the driver plugin's Nomad token, if it has one
+	Name            string
+	ID              string // Nomad's, known once the lab has started
+	Dir             string // whatever is mounted below it is unmounted at the end
+	StateDir        string // the plugins' state_dir
+	AllocDir        string // holds a directory for each allocation, named by its id
+	TokenFile       string // the driver plugin's Nomad token, if it has one
+	ConsulTokenFile string // likewise for Consul
 
 	Sim         *simgpu.Node // nil on real GPUs
 	Agent       *Agent       // the Nomad client
@@ -53,6 +54,9 @@ func (l *Lab) addNode(index int) error {
 	}
 	if l.config.PluginPolicy != "" {
 		n.TokenFile = m.path("nomad-token")
+	}
+	if l.config.ConsulPolicy != "" {
+		n.ConsulTokenFile = m.path("consul-token")
 	}
 	n.config = NodeConfig{
 		Index:         index,
