@@ -31,6 +31,13 @@ func (b *bench) openDriver(ctx context.Context) (*driver.Driver, error) {
 	config := driver.DefaultConfig()
 	// Tasks keep this user, who is known to reach the bundle and the GPU.
 	config.DefaultUser, config.AllowRoot = strconv.Itoa(os.Geteuid()), true
+	// They are confined as on a node, so the checks show whether CUDA works that way.
+	bundle, err := bundled(".")
+	if err != nil {
+		return nil, err
+	}
+	config.Confinement.ReadPaths = append(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), bundle, b.dir)
+	config.Confinement.WritePaths = []string{b.writePath}
 	m := &config.Monitor
 	m.StateDir = filepath.Join(b.dir, "state")
 	m.Nomad.Address, m.Consul.Endpoint.Address = "unix://"+absent, "unix://"+absent

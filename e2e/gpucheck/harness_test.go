@@ -40,7 +40,7 @@ func prepare(t *testing.T, node *simgpu.Node, args ...string) *visit {
 	must(t, exec.CommandContext(t.Context(), "tar", "-xzf", tarball(t), "-C", dir).Run())
 	v := &visit{t: t, temp: t.TempDir()}
 	v.Cmd = exec.CommandContext(t.Context(), filepath.Join(dir, "gpu-check", "gpu-check"),
-		slices.Concat([]string{"-json", "-nvml-library", node.NVMLLibrary(), "-cuda-library", node.CUDALibrary(), "-dev-dir", node.DevDir()}, args)...)
+		slices.Concat([]string{"-json", "-nvml-library", node.NVMLLibrary(), "-cuda-library", node.CUDALibrary(), "-dev-dir", node.DevDir(), "-write-path", node.Dir()}, args)...)
 	v.Dir, v.Stdout, v.Stderr = "/", &v.stdout, &v.stderr
 	v.Env = []string{"PATH=" + v.temp, "TMPDIR=" + v.temp}
 	return v

@@ -28,6 +28,7 @@ never resets the GPU or changes a setting.
 
 // settings is the command line.
 type settings struct {
+	writePath string
 	// choice is empty if the user made none.
 	choice string
 	checks []check
@@ -67,6 +68,7 @@ func parseFlags(args []string) (settings, error) {
 	flags.StringVar(&s.nvidia.NVMLLibrary, "nvml-library", s.nvidia.NVMLLibrary, "the `path` of NVML")
 	flags.StringVar(&s.nvidia.CUDALibrary, "cuda-library", s.nvidia.CUDALibrary, "the `path` of the CUDA driver")
 	flags.StringVar(&s.nvidia.DevDir, "dev-dir", s.nvidia.DevDir, "the `directory` of the GPUs' device files")
+	flags.StringVar(&s.writePath, "write-path", "", "an absolute `path` that the CUDA driver needs to write, beside the usual ones")
 	err := flags.Parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):

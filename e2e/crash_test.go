@@ -1,0 +1,295 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
+	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
+)
+
+// onlyCopy begins a script that counts its job's starts, and notes if any process
+// of an earlier start is still there. It leaves a detached child for that.
+func onlyCopy(shared string) string {
+	return fmt.Sprintf(`JOB=%s/$NOMAD_JOB_NAME; exec 9>>$JOB.starts; flock -n 9 || touch $JOB.twice; setsid sleep 600 & echo >&9; `, shared)
+}
+
+func starts(shared, id string) int {
+	lines, _ := os.ReadFile(filepath.Join(shared, id+".starts"))
+	return len(lines)
+}
+
+func (c *cluster) wantNoSecondCopy(shared string) {
+	c.t.Helper()
+	if twice, _ := filepath.Glob(filepath.Join(shared, "*.twice")); len(twice) > 0 {
+		c.t.Errorf("two copies ran at once: %v\n%s", twice, c.summary())
+	}
+}
+
+// moveSteps are the driver's calls to Nomad in a move, by their request and body.
+var moveSteps = map[string]*regexp.Regexp{
+	"raise the fence": regexp.MustCompile(`/eligibility .*"ineligible"`),
+	"look up the job": regexp.MustCompile(`^GET /v1/allocation/`),
+	"restart":         regexp.MustCompile(`/restart `),
+	"reschedule":      regexp.MustCompile(`/evaluate `),
+	"lift the fence":  regexp.MustCompile(`/eligibility .*"eligible"`),
+}
+
+// gate stands before a Nomad agent's API. While it is armed, it holds the first
+// call of each step of a move until the test has acted.
+type gate struct {
+	target *url.URL
+	held   chan heldCall
+	done   <-chan struct{}
+
+	mu    sync.Mutex
+	armed map[string]*regexp.Regexp
+}
+
+type heldCall struct {
+	step    string
+	release chan struct{}
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	call := heldCall{release: make(chan struct{})}
+	g.mu.Lock()
+	proxy := httputil.NewSingleHostReverseProxy(g.target)
+	for step, pattern := range g.armed {
+		if pattern.MatchString(fmt.Sprintf("%s %s %s", r.Method, r.URL.Path, body)) {
+			call.step = step
+			delete(g.armed, step)
+		}
+	}
+	g.mu.Unlock()
+	if call.step != "" {
+		g.held <- call
+		select {
+		case <-call.release:
+		case <-g.done:
+		}
+		// The call arrives even if its caller is dead.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), patience)
+		defer cancel()
+		r = r.WithContext(ctx)
+	}
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	proxy.ServeHTTP(w, r)
+}
+
+// crashes kills the same processes of a node again and again.
+type crashes struct {
+	*cluster
+	node    *lab.Node
+	victims []string
+	shared  string
+	gate    *gate
+}
+
+// kill sends SIGKILL to those of the victims that exist. Then it calls resume, to
+// let the others run, and brings the agent back.
+func (c crashes) kill(resume ...func()) {
+	c.t.Helper()
+	processes, err := c.node.Processes()
+	c.check(err)
+	for _, p := range processes {
+		name := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(p.Args[0]), "nomad-"), "-cuda")
+		if slices.Contains(p.Args, "supervise") {
+			name = "supervisor"
+		}
+		if slices.Contains(c.victims, name) {
+			_ = syscall.Kill(p.PID, syscall.SIGKILL) // it may have ended by itself
+		}
+	}
+	killAgent := slices.Contains(c.victims, "agent")
+	if killAgent {
+		c.check(c.node.Agent.Kill(c.t.Context()))
+	}
+	for _, resume := range resume {
+		resume()
+	}
+	if killAgent {
+		c.check(c.node.Agent.Start(c.t.Context()))
+	}
+}
+
+// pause suspends a process that may be killed before it is resumed.
+func (c crashes) pause(pidOf func() (int, error)) (resume func()) {
+	var process *os.Process
+	c.await("a process to suspend", func() bool {
+		pid, err := pidOf()
+		if err != nil {
+			return false
+		}
+		process, _ = os.FindProcess(pid) // never fails on Unix
+		return process.Signal(syscall.SIGSTOP) == nil
+	})
+	return func() { _ = process.Signal(syscall.SIGCONT) }
+}
+
+func (c crashes) agentPID() (int, error) { return c.node.Agent.PID(), nil }
+
+// submit starts a job that does its work once it is told to.
+func (c crashes) submit(id, before string) job {
+	return c.shell(id, onlyCopy(c.shared)+before+"until [ -e $JOB.go ]; do sleep 0.05; done; touch $JOB.done",
+		killTimeout(30*time.Second), func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
+			group.RestartPolicy = &api.RestartPolicy{Delay: new(time.Second)}
+			group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true), DelayFunction: new("constant")}
+		})
+}
+
+func (c crashes) awaitStarted(j job) {
+	c.await(j.id+" to start", func() bool { return starts(c.shared, j.id) > 0 })
+}
+
+func (c crashes) awaitFile(j job, suffix string) {
+	c.await(j.id+suffix, func() bool { _, err := os.Stat(filepath.Join(c.shared, j.id+suffix)); return err == nil })
+}
+
+func (c crashes) letFinish(j job) {
+	c.check(os.WriteFile(filepath.Join(c.shared, j.id+".go"), nil, 0o644))
+	c.awaitFile(j, ".done")
+}
+
+func (c crashes) wantFinished(j job) {
+	c.letFinish(j)
+	j.awaitComplete()
+	c.awaitNothingHeld(c.node)
+}
+
+// awaitEntry polls closely, since the rest of a start takes milliseconds.
+func (c crashes) awaitEntry() {
+	for deadline := time.Now().Add(patience); len(ledgerOf(c.node)) == 0; time.Sleep(200 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			c.t.Fatalf("no task was started\n%s", c.summary())
+		}
+	}
+}
+
+func (c crashes) duringStarts() {
+	resume := c.pause(c.node.DriverPID)
+	j := c.submit("unanswered", "")
+	c.await("the start to be near", func() bool {
+		fifos, _ := filepath.Glob(filepath.Join(c.node.AllocDir, "*", "alloc", "logs", ".*.stderr.fifo"))
+		return len(fifos) > 0
+	})
+	c.kill(resume)
+	c.wantFinished(j)
+
+	j = c.submit("recorded", "")
+	c.awaitEntry()
+	c.kill()
+	c.wantFinished(j)
+
+	j = c.submit("unacknowledged", "")
+	c.awaitEntry()
+	resume = c.pause(c.agentPID)
+	c.awaitStarted(j)
+	c.kill(resume)
+	c.wantFinished(j)
+}
+
+func (c crashes) duringReleases() {
+	j := c.submit("exits-unseen", "")
+	j.await(0, "running")
+	resume := c.pause(c.node.DriverPID)
+	c.letFinish(j)
+	c.kill(resume)
+	c.wantFinished(j)
+	if n := starts(c.shared, j.id); n != 1 && !slices.Contains(c.victims, "supervisor") {
+		c.t.Errorf("a task that had ended was started %d times\n%s", n, c.summary())
+	}
+
+	j = c.submit("cancelled", "trap 'touch $JOB.asked' INT; touch $JOB.ready; ")
+	j.await(0, "running")
+	c.awaitFile(j, ".ready")
+	j.stop()
+	c.awaitFile(j, ".asked")
+	c.kill()
+	c.check(os.WriteFile(filepath.Join(c.shared, j.id+".go"), nil, 0o644))
+	j.awaitDead()
+	c.awaitNothingHeld(c.node)
+}
+
+func (c crashes) duringAMove() {
+	j := c.submit("moved", `if [ ! -e $JOB.go ]; then exec $CLIENT loop; fi; `)
+	bad, _ := j.awaitWork(0)
+	c.check(os.WriteFile(filepath.Join(c.shared, j.id+".go"), nil, 0o644))
+	c.gate.mu.Lock()
+	c.gate.armed = maps.Clone(moveSteps)
+	c.gate.mu.Unlock()
+	bad.inject(simgpu.Poison)
+
+	var reached []string
+	c.await("the move to end", func() bool {
+		select {
+		case call := <-c.gate.held:
+			reached = append(reached, call.step)
+			c.kill(func() { close(call.release) })
+			return false
+		default:
+			state := c.state(c.node)
+			return len(reached) > 0 && len(state.Moves) == 0 && !state.Fence.Ours && starts(c.shared, j.id) > 1
+		}
+	})
+	c.t.Logf("killed at: %q", reached)
+	// A crash can make a later step needless, but never these.
+	if !slices.Contains(reached, "raise the fence") || !slices.Contains(reached, "look up the job") {
+		c.t.Errorf("the move had only the steps %q", reached)
+	}
+	c.wantFinished(j)
+	if c.gpuOf(j.awaitComplete()) == bad {
+		c.t.Error("the job finished on the bad GPU")
+	}
+}
+
+func TestKillsAtEachStepOfStartReleaseAndMove(t *testing.T) {
+	t.Parallel()
+	for _, victims := range []string{
+		"agent", "driver", "device", "supervisor", "agent+driver", "agent+supervisor", "driver+supervisor", "driver+device",
+	} {
+		t.Run(victims, func(t *testing.T) {
+			shared, g := sharedDir(t), &gate{held: make(chan heldCall, len(moveSteps)), done: t.Context().Done()}
+			front := httptest.NewServer(g)
+			t.Cleanup(front.Close)
+			cluster := start(t, lab.Config{Nodes: 1, GPUs: 2, DriverHCL: slowRecovery, WritePaths: []string{shared}, Node: func(n *lab.NodeConfig) {
+				agent := n.NomadAddress
+				n.NomadAddress = front.URL
+				n.Prepare = func(*lab.Node) (err error) {
+					g.mu.Lock()
+					defer g.mu.Unlock()
+					g.target, err = url.Parse(agent)
+					return err
+				}
+			}})
+			c := crashes{cluster, cluster.Nodes[0], strings.Split(victims, "+"), shared, g}
+			c.duringStarts()
+			c.duringReleases()
+			c.duringAMove()
+			c.awaitUnfenced(c.node)
+			c.wantNoSecondCopy(shared)
+		})
+	}
+}
