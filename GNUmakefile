@@ -56,6 +56,12 @@ test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NA
 	PATH="$$PATH:$${nomad%/*}:$${consul%/*}" \
 	go test $(GO_LINK) -tags e2e -count=1 -parallel 4 -timeout 20m $(E2E_FLAGS) ./e2e/...
 
+.PHONY: bench-driver
+bench-driver: build ## Compare the driver's memory and start time with raw_exec's
+	nomad=$$(scripts/tool nomad) && consul=$$(scripts/tool consul) && \
+	PATH="$$PATH:$${nomad%/*}:$${consul%/*}" \
+	go test $(GO_LINK) -tags e2e -run '^$$' -bench BesideRawExec -benchtime 40x ./e2e
+
 .PHONY: lint
 lint: ## Run golangci-lint and go vet, and check that go.mod is tidy
 	lint=$$(scripts/tool golangci-lint) && "$$lint" run --allow-parallel-runners ./...

@@ -37,7 +37,7 @@ const (
 // cluster is a lab, with the means to fail its test.
 type cluster struct {
 	*lab.Lab
-	t *testing.T
+	t testing.TB
 }
 
 // start gives a test its own cluster, and runs it beside the others. It returns
@@ -147,7 +147,7 @@ func (c *cluster) cli(args ...string) string {
 	return string(out)
 }
 
-func repoRoot(t *testing.T) string {
+func repoRoot(t testing.TB) string {
 	t.Helper()
 	root, err := simgpu.SourceRoot()
 	if err != nil {

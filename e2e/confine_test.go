@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hashicorp/nomad/api"
@@ -147,7 +148,7 @@ func TestATaskReachesItsDirectoryBelowAClosedDataDir(t *testing.T) {
 
 func TestLimitsHold(t *testing.T) {
 	needRoot(t, "make cgroups")
-	c := start(t, lab.Config{Nodes: 1, GPUs: 1, ConfinementHCL: "max_pids = 20\ncpu_hard_limit = true"})
+	c := start(t, lab.Config{Nodes: 1, GPUs: 1, Node: withStats, ConfinementHCL: "max_pids = 20\ncpu_hard_limit = true"})
 	c.skipUnlessEnforced("memory", "cpu", "pids")
 	// A quarter of the node.
 	small := withTask(func(task *api.Task) { task.Resources = &api.Resources{CPU: new(2000), MemoryMB: new(32)} })
@@ -212,9 +213,28 @@ func TestVolumesAndPlantedLinks(t *testing.T) {
 
 func TestTasksOfAGroupShareItsNetworkNamespace(t *testing.T) {
 	needRoot(t, "make a network namespace")
-	c := start(t, lab.Config{Nodes: 1, GPUs: 1})
+	// Nomad makes this a mount point, and leaves it so.
+	if mounts, _ := os.ReadFile("/proc/self/mounts"); !strings.Contains(string(mounts), "/run/netns ") {
+		t.Cleanup(func() { _ = syscall.Unmount("/var/run/netns", 0) }) // fails if another lab uses it
+	}
+	// Bridge mode would change the machine's interfaces, and mode "none" fails in
+	// Nomad 1.11.3. This CNI plugin connects the namespace to nothing.
+	cni := labtest.Dir(t)
+	for name, text := range map[string]string{
+		"island.conflist": `{"cniVersion": "0.4.0", "name": "island", "plugins": [{"type": "island"}]}`,
+		"island": `#!/bin/sh
+			echo '{"cniVersion": "0.4.0", "supportedVersions": ["0.4.0"], "interfaces": [{"name": "eth0", "sandbox": "'$CNI_NETNS'"}],
+				"ips": [{"version": "4", "address": "127.0.0.1/8", "interface": 0}]}'`,
+	} {
+		if err := os.WriteFile(filepath.Join(cni, name), []byte(text), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c := start(t, lab.Config{Nodes: 1, GPUs: 1, Node: func(n *lab.NodeConfig) {
+		n.AgentHCL = fmt.Sprintf("client {\ncni_path = %q\ncni_config_dir = %[1]q\n}", cni)
+	}})
 	j := c.shell("isolated", "readlink /proc/self/ns/net; exec sleep infinity", func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
-		group.Networks = []*api.NetworkResource{{Mode: "none"}}
+		group.Networks = []*api.NetworkResource{{Mode: "cni/island"}}
 	})
 	alloc := j.await(0, "running")
 	// Nomad removes the namespace only if the job ends before the lab does.

@@ -179,32 +179,31 @@ func (c crashes) wantFinished(j job) {
 	c.awaitNothingHeld(c.node)
 }
 
-// awaitEntry polls closely, since the rest of a start takes milliseconds.
-func (c crashes) awaitEntry() {
-	for deadline := time.Now().Add(patience); len(ledgerOf(c.node)) == 0; time.Sleep(200 * time.Microsecond) {
-		if time.Now().After(deadline) {
-			c.t.Fatalf("no task was started\n%s", c.summary())
+// awaitNew polls closely for a new file, since the rest of a start takes milliseconds.
+func (c crashes) awaitNew(pattern string, cause func()) {
+	before, _ := filepath.Glob(pattern)
+	cause()
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(500 * time.Microsecond) {
+		if now, _ := filepath.Glob(pattern); len(now) > len(before) {
+			return
 		}
 	}
+	c.t.Fatalf("gave up waiting for %s\n%s", pattern, c.summary())
 }
 
 func (c crashes) duringStarts() {
+	var j job
+	logs, entries := filepath.Join(c.node.AllocDir, "*", "alloc", "logs", ".*.stderr.fifo"), filepath.Join(c.node.StateDir, "tasks", "*")
+	c.awaitNew(logs, func() { j = c.submit("unanswered", "") })
 	resume := c.pause(c.node.DriverPID)
-	j := c.submit("unanswered", "")
-	c.await("the start to be near", func() bool {
-		fifos, _ := filepath.Glob(filepath.Join(c.node.AllocDir, "*", "alloc", "logs", ".*.stderr.fifo"))
-		return len(fifos) > 0
-	})
 	c.kill(resume)
 	c.wantFinished(j)
 
-	j = c.submit("recorded", "")
-	c.awaitEntry()
+	c.awaitNew(entries, func() { j = c.submit("recorded", "") })
 	c.kill()
 	c.wantFinished(j)
 
-	j = c.submit("unacknowledged", "")
-	c.awaitEntry()
+	c.awaitNew(entries, func() { j = c.submit("unacknowledged", "") })
 	resume = c.pause(c.agentPID)
 	c.awaitStarted(j)
 	c.kill(resume)

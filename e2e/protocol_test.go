@@ -35,6 +35,9 @@ func (c *cluster) exec(alloc *api.Allocation, terminal bool, stdin string, args 
 	return execResult{code, stdout.String(), stderr.String()}
 }
 
+// withStats has Nomad ask for its tasks' usage, which 1.11 does not by default.
+func withStats(n *lab.NodeConfig) { n.AgentHCL = "telemetry { publish_allocation_metrics = true }" }
+
 // usage is empty until Nomad has a first reading.
 func (c *cluster) usage(alloc *api.Allocation) *api.ResourceUsage {
 	if stats, err := c.Nomad.Allocations().Stats(alloc, nil); err == nil && stats.Tasks[taskName] != nil {
@@ -44,7 +47,7 @@ func (c *cluster) usage(alloc *api.Allocation) *api.ResourceUsage {
 }
 
 func TestExecSignalsAndStats(t *testing.T) {
-	c := start(t, lab.Config{Nodes: 1, GPUs: 1})
+	c := start(t, lab.Config{Nodes: 1, GPUs: 1, Node: withStats})
 	j := c.shell("server", `echo $$ > local/pid; trap 'echo got HUP' HUP; trap 'echo got USR1' USR1; trap 'echo got TERM; exit' TERM
 		echo ready; while :; do sleep 0.05; done`, withTask(func(task *api.Task) { task.KillSignal = "SIGTERM" }))
 	alloc := j.await(0, "running")

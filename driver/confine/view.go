@@ -75,11 +75,14 @@ func (v view) layers(grants []openGrant, hidden []string) []layer {
 		layers = append(layers, layer{dir, func() error { return v.mountNew(dir, "tmpfs", unix.MS_NODEV, "mode=1777") }})
 	}
 	for _, g := range grants {
-		target := g.target()
+		target, forbid := g.target(), uintptr(unix.MS_RDONLY)
+		if g.Write {
+			forbid = 0
+		}
 		if g.MountAt == "" && leadsThroughLink(g, grants) {
 			target = g.real
 		}
-		layers = append(layers, layer{target, func() error { return v.bind(handle(g.file), target, g.isDir, g.Write) }})
+		layers = append(layers, layer{target, func() error { return v.bind(handle(g.file), target, g.isDir, forbid) }})
 		for _, path := range hidden {
 			if rel, ok := beneath.Rel(g.real, path); ok {
 				covered := filepath.Join(target, rel)
@@ -116,17 +119,16 @@ func (v view) mountNew(target, kind string, flags uintptr, options string) error
 	return v.mountOn(target, true, kind, kind, unix.MS_NOSUID|flags, options)
 }
 
-// bind prepares the mount where no task can interfere, and then moves it.
-func (v view) bind(source, target string, isDir, writable bool) error {
+// bind prepares the mount where no task can interfere, and then moves it. forbid
+// is 0, MS_RDONLY or MS_NODEV.
+func (v view) bind(source, target string, isDir bool, forbid uintptr) error {
 	const stage = "/.stage"
 	staged := v.root + stage
 	if err := v.mountOn(stage, isDir, source, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 		return err
 	}
-	if !writable {
-		if err := makeReadOnly(staged); err != nil {
-			return err
-		}
+	if err := restrict(staged, forbid); err != nil {
+		return err
 	}
 	if err := v.mountOn(target, isDir, staged, "", unix.MS_MOVE, ""); err != nil {
 		return err
@@ -134,11 +136,15 @@ func (v view) bind(source, target string, isDir, writable bool) error {
 	return os.Remove(staged)
 }
 
-func makeReadOnly(path string) error {
-	err := unix.MountSetattr(unix.AT_FDCWD, path, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+func restrict(path string, forbid uintptr) error {
+	if forbid == 0 {
+		return nil
+	}
+	// MOUNT_ATTR_RDONLY and MOUNT_ATTR_NODEV have the values of the older flags.
+	err := unix.MountSetattr(unix.AT_FDCWD, path, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: uint64(forbid)})
 	if errors.Is(err, unix.ENOSYS) {
 		// Before Linux 5.12, mounts further down stay as they are.
-		return unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|unix.MS_NOSUID, "")
+		return unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_NOSUID|forbid, "")
 	}
 	return err
 }
@@ -148,7 +154,8 @@ func (v view) cover(target, path string) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return v.mountNew(target, "tmpfs", unix.MS_NODEV, "mode=755")
 	}
-	return v.mountOn(target, false, os.DevNull, "", unix.MS_BIND, "")
+	// Not even root can open a device on such a mount.
+	return v.bind(os.DevNull, target, false, unix.MS_NODEV)
 }
 
 func (v view) mountProc() error {
@@ -161,7 +168,7 @@ func (v view) mountProc() error {
 	// Root needs no capability to write these.
 	for _, path := range []string{"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/driver"} {
 		if info, missing := os.Stat(v.root + path); err == nil && missing == nil {
-			err = v.bind(v.root+path, path, info.IsDir(), false)
+			err = v.bind(v.root+path, path, info.IsDir(), unix.MS_RDONLY)
 		}
 	}
 	return err

@@ -20,6 +20,8 @@ const (
 	// ends with lastOutputPause of silence or lastOutputBytes more.
 	lastOutputPause = time.Second
 	lastOutputBytes = 1 << 20
+
+	cannotRun = 127
 )
 
 var errTaskEnded = errors.New("the task has ended")
@@ -49,8 +51,13 @@ func (s *supervisor) exec(command Command, in *json.Decoder, conn io.Writer) {
 	}
 	g := &guest{args: command.Args, terminal: command.Terminal, started: make(chan error, 1), ended: make(chan struct{})}
 	defer closeFiles(&g.ours)
-	if err := s.admit(g); err != nil {
+	if err := s.admit(g); errors.Is(err, errTaskEnded) {
 		send(Output{Error: err.Error()})
+		return
+	} else if err != nil {
+		// As a shell would: Nomad drops an error of more than about 100 bytes.
+		send(Output{Stderr: []byte(err.Error() + "\n")})
+		send(Output{Exit: &health.Exit{Code: cannotRun}})
 		return
 	}
 
