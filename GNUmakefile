@@ -13,6 +13,9 @@ override LP_DIR := $(abspath $(LP_DIR))
 export LP_DIR
 endif
 
+# Goes before a command that needs Nomad and Consul on its PATH.
+WITH_AGENTS := nomad=$$(scripts/tool nomad) && consul=$$(scripts/tool consul) && PATH="$$PATH:$${nomad%/*}:$${consul%/*}"
+
 .PHONY: help
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,9 +55,11 @@ test-unit: ## Run the unit tests with the race detector
 
 .PHONY: test-e2e
 test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NAME' picks some
-	nomad=$$(scripts/tool nomad) && consul=$$(scripts/tool consul) && \
-	PATH="$$PATH:$${nomad%/*}:$${consul%/*}" \
-	go test $(GO_LINK) -tags e2e -count=1 -parallel 4 -timeout 20m $(E2E_FLAGS) ./e2e/...
+	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -count=1 -parallel 4 -timeout 20m $(E2E_FLAGS) ./e2e/...
+
+.PHONY: check-remedies
+check-remedies: build ## Show that the e2e tests fail without each remedy for Nomad's scheduler (minutes)
+	$(WITH_AGENTS) scripts/check-remedies
 
 .PHONY: lint
 lint: ## Run golangci-lint and go vet, and check that go.mod is tidy

@@ -44,9 +44,10 @@ type GPU struct {
 	// EvictBefore is set while other drivers' allocations are to be moved off.
 	EvictBefore time.Time `json:"evict_before,omitzero"`
 
-	// Generation rises with each fault and order. A probe vouches only for
-	// the generation in which it began.
+	// Generation rises with each fault, order and probe. A probe vouches only
+	// for the generation that it began, which is ProbedIn.
 	Generation int `json:"generation"`
+	ProbedIn   int `json:"probed_in,omitempty"`
 	// OrderedIn is the generation that an operator's last order began.
 	OrderedIn int `json:"ordered_in,omitempty"`
 	// NextProbe is zero if none is planned.

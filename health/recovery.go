@@ -43,7 +43,7 @@ type Probed struct {
 
 func (e Probed) apply(s *step) {
 	gpu, ok := s.GPUs[e.GPU]
-	if !ok || !gpu.Probing {
+	if !ok || !gpu.Probing || e.Generation != gpu.ProbedIn {
 		return
 	}
 	gpu.Probing = false
@@ -186,12 +186,13 @@ func (s *step) advanceRecovery(gpu *GPU) {
 	}
 
 	probeable := gpu.InService() || gpu.Status == Quarantined
-	if probeable && !gpu.Resetting && !gpu.NextProbe.IsZero() && s.idle(gpu) && s.reached(gpu.NextProbe) {
-		gpu.Probing = true
+	if probeable && !gpu.Probing && !gpu.Resetting && !gpu.NextProbe.IsZero() && s.idle(gpu) && s.reached(gpu.NextProbe) {
+		gpu.Generation++
+		gpu.Probing, gpu.ProbedIn = true, gpu.Generation
 	}
 	switch {
 	case gpu.Probing:
-		s.do(Probe{gpu.ID, gpu.Generation})
+		s.do(Probe{gpu.ID, gpu.ProbedIn})
 	case gpu.Resetting:
 		s.do(Reset{gpu.ID})
 	}

@@ -62,6 +62,9 @@ func (r *runner) start(ctx context.Context, action health.Action) {
 			return
 		}
 		answer, err := r.monitor.perform(ctx, action)
+		if ctx.Err() != nil {
+			return
+		}
 		r.monitor.update(func(*View) health.Event {
 			if r.running[key] != this {
 				// Called off meanwhile, so the answer is to an outdated question.

@@ -1,0 +1,16 @@
+package text
+
+import "testing"
+
+func TestOneLine(t *testing.T) {
+	for in, want := range map[string]string{
+		" a\r\n\tb ":      "a b",
+		"\x1b[31mred":     "\ufffd[31mred",
+		"a\u202eb\xff":    "a\ufffdb\ufffd",
+		"ééééééééééééééé": "ééééééééé…",
+	} {
+		if got := OneLine(in, 10); got != want {
+			t.Errorf("OneLine(%q) = %q, want %q", in, got, want)
+		}
+	}
+}
