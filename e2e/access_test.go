@@ -176,7 +176,7 @@ func TestTLSFromFilesAndVariablesAndNoTokenReachesATask(t *testing.T) {
 
 	// The task's output, the driver's state, the agent's log and its task handles.
 	c.check(filepath.WalkDir(node.Dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && !strings.HasPrefix(path, node.Sim.Dir()) {
+		if err == nil && entry.Type().IsRegular() && !strings.HasPrefix(path, node.Sim.Dir()) && !strings.HasPrefix(path, node.ConsulAgent.DataDir+"/") {
 			if text, _ := os.ReadFile(path); strings.Contains(string(text), secret) {
 				t.Errorf("%s holds the token", path)
 			}

@@ -197,11 +197,13 @@ func TestTheCapHoldsWhenManyNodesTripAtOnce(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 1, NoPlugins: true})
 	const nodes, limit = 30, 10
 	register := func(i int, status string) {
-		_, err := c.Consul.Catalog().Register(&consul.CatalogRegistration{
-			Node: fmt.Sprint("n", i), Address: "127.0.0.1",
-			Service: &consul.AgentService{Service: fleet.ServiceName, Meta: map[string]string{"nomad_node_id": fmt.Sprint(i), "consul_prefix": fleet.DefaultPrefix}},
-			Check:   &consul.AgentCheck{CheckID: "nomad-cuda:node", ServiceID: fleet.ServiceName, Status: status, Output: "TTL expired"},
-		}, nil)
+		// The library's own form has fields that an older Consul refuses.
+		type object = map[string]any
+		_, err := c.Consul.Raw().Write("/v1/catalog/register", object{
+			"Node": fmt.Sprint("n", i), "Address": "127.0.0.1",
+			"Service": object{"Service": fleet.ServiceName, "Meta": object{"nomad_node_id": fmt.Sprint(i), "consul_prefix": fleet.DefaultPrefix}},
+			"Check":   object{"CheckID": "nomad-cuda:node", "Name": "node", "ServiceID": fleet.ServiceName, "Status": status, "Output": "TTL expired"},
+		}, nil, nil)
 		c.check(err)
 	}
 	for i := range nodes {

@@ -21,16 +21,16 @@ func needRoot(t *testing.T, why string) {
 	}
 }
 
-// mountSmall puts a filesystem of 16 MiB at dir. The lab unmounts it.
+// mountSmall puts a filesystem of 32 MiB at dir. The lab unmounts it.
 func mountSmall(dir string) error {
-	return errors.Join(os.MkdirAll(dir, 0o755), syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=16m,nr_inodes=2000,mode=1777"))
+	return errors.Join(os.MkdirAll(dir, 0o755), syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=32m,nr_inodes=2000,mode=1777"))
 }
 
 // fill takes all the space at dir, until the returned function is called.
 func (c *cluster) fill(dir string) (free func()) {
 	c.t.Helper()
 	path := filepath.Join(dir, "filler")
-	if err := os.WriteFile(path, make([]byte, 17<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+	if err := os.WriteFile(path, make([]byte, 33<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		c.t.Fatalf("filling %s gave %v", dir, err)
 	}
 	return func() { c.check(os.Remove(path)) }

@@ -4,6 +4,9 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -143,4 +146,21 @@ func TestOneBadNodeDoesNotHideItsClass(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTheExampleAgentConfigRuns(t *testing.T) {
+	text, err := os.ReadFile(filepath.Join(repoRoot(t), "example-hcl", "agent.hcl"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The lab adds what keeps a node on loopback and on its simulated GPUs.
+	configOf := func(plugin string) string {
+		found := regexp.MustCompile(`(?s)plugin "` + plugin + `" \{\n  config \{\n(.*?)\n  \}\n\}`).FindSubmatch(text)
+		if found == nil {
+			t.Fatalf("the example does not configure %s", plugin)
+		}
+		return string(found[1])
+	}
+	c := start(t, lab.Config{Nodes: 1, GPUs: 1, DriverHCL: configOf("nomad-driver-cuda"), DeviceHCL: configOf("nomad-device-cuda")})
+	c.solve("solve").awaitSolved()
 }

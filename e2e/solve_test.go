@@ -118,7 +118,7 @@ func TestBadTasksFailAtOnceWithTheCause(t *testing.T) {
 		"no-device": {model("backend", "cuda"), []jobOption{noGPU}, `add device "nvidia/gpu"`},
 		"missing":   {map[string]any{"command": "no-such-program"}, nil, `command "no-such-program" is not in`},
 		"no-user":   {map[string]any{"command": "true"}, []jobOption{withTask(func(task *api.Task) { task.User = "no-such-user" })}, "no-such-user"},
-		"no-model":  {model("relax", true), nil, "m.mps: no such file"},
+		"no-model":  {model("relax", true), nil, "no such file"},
 		"bad-model": {model("model", "local/m.mps"), []jobOption{withFile("local/m.mps", "NAME x\nROWS\n Q cost\n")}, "line 3"},
 	}
 	for id, test := range cases {

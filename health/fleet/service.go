@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -58,8 +59,9 @@ func (c Check) name() string {
 // Service is a node's registration. It is for one goroutine.
 type Service struct {
 	client *Client
-	// registered is the node's id and then its checks' ids, as Consul has them.
-	registered []string
+	// nodeID and checks are what the agent was last told.
+	nodeID string
+	checks []Check
 }
 
 // NewService registers nothing yet.
@@ -68,19 +70,22 @@ func (c *Client) NewService() *Service { return &Service{client: c} }
 // Update reports the checks, first registering them if the agent lacks them, as
 // after a restart without its data.
 func (s *Service) Update(ctx context.Context, nodeID string, checks []Check) error {
-	wanted := []string{nodeID}
-	for _, check := range checks {
-		wanted = append(wanted, check.id())
-	}
-	if slices.Equal(wanted, s.registered) && s.report(ctx, checks) == nil {
+	if nodeID == s.nodeID && slices.Equal(checks, s.checks) && s.report(ctx, checks) == nil {
 		return nil
 	}
-	s.registered = nil
+	s.checks = nil
+	if s.report(ctx, checks) != nil {
+		if err := errors.Join(s.register(ctx, nodeID, checks), s.report(ctx, checks)); err != nil {
+			return err
+		}
+	}
+	// An agent keeps a new output from the catalog for minutes, unless the status
+	// changed with it. Registering again keeps the output and sends it now.
 	if err := s.register(ctx, nodeID, checks); err != nil {
 		return err
 	}
-	s.registered = wanted
-	return s.report(ctx, checks)
+	s.nodeID, s.checks = nodeID, checks
+	return nil
 }
 
 func (s *Service) register(ctx context.Context, nodeID string, checks []Check) error {
