@@ -92,6 +92,8 @@ func TestLesserAccessStillProtectsTheQueue(t *testing.T) {
 			c.slowDown()
 			j := c.solve("solve", func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
 				group.RestartPolicy = &api.RestartPolicy{Delay: new(2 * time.Second)}
+				// Unless it is forced, Nomad drops a limited reschedule that finds the cluster full.
+				group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true)}
 			})
 			bad, _ := j.awaitWork(0)
 			blocker := c.shell("blocker", "exec sleep infinity")

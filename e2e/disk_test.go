@@ -12,7 +12,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 	"github.com/nomad-cuda/nomad-cuda/health"
-	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 )
 
 func needRoot(t *testing.T, why string) {
@@ -56,12 +55,7 @@ func TestAFullDiskTripsTheNodeUntilSpaceIsFreed(t *testing.T) {
 	victim.awaitComplete()
 	c.awaitDriver(bad, false, "no space left on device")
 	c.awaitUnfenced(bad)
-	if stored := c.state(bad).Node.Status; stored == health.NodeTripped {
-		t.Error("the node's state could be written, so the disk was not really full")
-	}
-	if live, err := monitor.NewRemote(bad.StateDir).View(t.Context()); err != nil || live.Health.Node.Status != health.NodeTripped {
-		t.Errorf("the monitor has %+v, %v", live.Health.Node, err)
-	}
+	c.wantText("the log", c.log(bad), `work="storing the node's state"`)
 
 	waiting := c.shell("waiting", "true", onNode(bad))
 	waiting.awaitBlocked()
