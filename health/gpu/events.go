@@ -45,7 +45,7 @@ func (l *library) eventSet(card string) (nvml.EventSet, error) {
 		return nil, errNoEvents
 	}
 	if ret := handle.RegisterEvents(supported&wantedEvents, set); ret != nvml.SUCCESS {
-		set.Free()
+		_ = set.Free()
 		return nil, nvmlError(ret)
 	}
 	l.mu.Lock()
@@ -98,7 +98,7 @@ func (w *Watcher) followEvents(ctx context.Context, card string) {
 			w.reportXid(devices, anyInstance, xid.Device, "the NVIDIA driver reports the GPU unavailable", time.Now())
 		case nvml.EventTypeGpuRecoveryAction:
 			for _, device := range devices {
-				w.poll(ctx, device)
+				_, _ = w.poll(ctx, device)
 			}
 		}
 	}

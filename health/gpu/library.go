@@ -72,7 +72,7 @@ func optional[T any](l *library, symbol string, call func() (T, nvml.Return)) (T
 // close needs every other call to have returned.
 func (l *library) close() error {
 	for _, set := range l.eventSets {
-		set.Free()
+		_ = set.Free()
 	}
 	clear(l.eventSets)
 	if ret := l.Shutdown(); ret != nvml.SUCCESS {

@@ -153,7 +153,7 @@ func (w *Watcher) followCards(ctx context.Context, group *sync.WaitGroup, cards 
 func (w *Watcher) pollCard(ctx context.Context, card string) {
 	for ctx.Err() == nil {
 		for _, device := range w.devices(func(d Device) bool { return d.Card == card }) {
-			w.poll(ctx, device)
+			_, _ = w.poll(ctx, device)
 		}
 		wait.For(ctx, w.config.PollPeriod)
 	}

@@ -4,7 +4,7 @@ import "testing"
 
 func TestOneLine(t *testing.T) {
 	for in, want := range map[string]string{
-		" a\r\n\tb ":      "a b",
+		"\ta\r\n b\n":     "a b",
 		"\x1b[31mred":     "\ufffd[31mred",
 		"a\u202eb\xff":    "a\ufffdb\ufffd",
 		"ééééééééééééééé": "ééééééééé…",
