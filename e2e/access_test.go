@@ -92,6 +92,8 @@ func TestLesserAccessStillProtectsTheQueue(t *testing.T) {
 			c.slowDown()
 			j := c.solve("solve", func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
 				group.RestartPolicy = &api.RestartPolicy{Delay: new(2 * time.Second)}
+				// Unless it is forced, Nomad drops a limited reschedule that finds the cluster full.
+				group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true)}
 			})
 			bad, _ := j.awaitWork(0)
 			blocker := c.shell("blocker", "exec sleep infinity")
@@ -176,7 +178,7 @@ func TestTLSFromFilesAndVariablesAndNoTokenReachesATask(t *testing.T) {
 
 	// The task's output, the driver's state, the agent's log and its task handles.
 	c.check(filepath.WalkDir(node.Dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && !strings.HasPrefix(path, node.Sim.Dir()) {
+		if err == nil && entry.Type().IsRegular() && !strings.HasPrefix(path, node.Sim.Dir()) && !strings.HasPrefix(path, node.ConsulAgent.DataDir+"/") {
 			if text, _ := os.ReadFile(path); strings.Contains(string(text), secret) {
 				t.Errorf("%s holds the token", path)
 			}

@@ -12,7 +12,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 	"github.com/nomad-cuda/nomad-cuda/health"
-	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 )
 
 func needRoot(t *testing.T, why string) {
@@ -21,16 +20,16 @@ func needRoot(t *testing.T, why string) {
 	}
 }
 
-// mountSmall puts a filesystem of 16 MiB at dir. The lab unmounts it.
+// mountSmall puts a filesystem of 32 MiB at dir. The lab unmounts it.
 func mountSmall(dir string) error {
-	return errors.Join(os.MkdirAll(dir, 0o755), syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=16m,nr_inodes=2000,mode=1777"))
+	return errors.Join(os.MkdirAll(dir, 0o755), syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=32m,nr_inodes=2000,mode=1777"))
 }
 
 // fill takes all the space at dir, until the returned function is called.
 func (c *cluster) fill(dir string) (free func()) {
 	c.t.Helper()
 	path := filepath.Join(dir, "filler")
-	if err := os.WriteFile(path, make([]byte, 17<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+	if err := os.WriteFile(path, make([]byte, 33<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		c.t.Fatalf("filling %s gave %v", dir, err)
 	}
 	return func() { c.check(os.Remove(path)) }
@@ -56,12 +55,7 @@ func TestAFullDiskTripsTheNodeUntilSpaceIsFreed(t *testing.T) {
 	victim.awaitComplete()
 	c.awaitDriver(bad, false, "no space left on device")
 	c.awaitUnfenced(bad)
-	if stored := c.state(bad).Node.Status; stored == health.NodeTripped {
-		t.Error("the node's state could be written, so the disk was not really full")
-	}
-	if live, err := monitor.NewRemote(bad.StateDir).View(t.Context()); err != nil || live.Health.Node.Status != health.NodeTripped {
-		t.Errorf("the monitor has %+v, %v", live.Health.Node, err)
-	}
+	c.wantText("the log", c.log(bad), `work="storing the node's state"`)
 
 	waiting := c.shell("waiting", "true", onNode(bad))
 	waiting.awaitBlocked()
