@@ -110,7 +110,7 @@ func (d *Driver) stopAbandoned() {
 	tasks := slices.Collect(maps.Values(d.tasks))
 	d.mu.Unlock()
 	for _, t := range tasks {
-		if !t.abandoned(tasks) || t.claimed.Swap(true) {
+		if !t.abandoned() || t.ending.Swap(true) {
 			continue
 		}
 		d.log.Info("releasing a task that Nomad has not asked for", "alloc_id", t.Attempt.Alloc, "task", t.Attempt.Name)
@@ -122,13 +122,21 @@ func (d *Driver) stopAbandoned() {
 	}
 }
 
-func (t *task) abandoned(all []*task) bool {
-	if t.claimed.Load() {
-		return false
+func (t *task) abandoned() bool {
+	if replaced := t.replaced.Load(); replaced || t.claimed.Load() {
+		return replaced
 	}
 	_, err := os.Lstat(t.Attempt.AllocDir)
-	succeeds := func(other *task) bool {
-		return other.claimed.Load() && other.Attempt.Alloc == t.Attempt.Alloc && other.Attempt.Name == t.Attempt.Name
+	return errors.Is(err, fs.ErrNotExist) || time.Since(t.attached) > claimPatience
+}
+
+// noteReplaced acts on Nomad's having asked for another start of the same task.
+func (d *Driver) noteReplaced(by health.Attempt) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, t := range d.tasks {
+		if t.Attempt.Alloc == by.Alloc && t.Attempt.Name == by.Name {
+			t.replaced.Store(true)
+		}
 	}
-	return errors.Is(err, fs.ErrNotExist) || slices.ContainsFunc(all, succeeds) || time.Since(t.attached) > claimPatience
 }

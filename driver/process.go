@@ -88,13 +88,16 @@ func (d *Driver) environment(spec TaskSpec, gpus []string, account *user.User) m
 	// Nomad passes on the agent's own variables. Those that the job left alone
 	// describe the wrong user.
 	if account != nil {
-		for name, value := range map[string]string{"USER": account.Username, "LOGNAME": account.Username, "HOME": filepath.Join(spec.dir(), "local")} {
+		for name, value := range map[string]string{"USER": account.Username, "LOGNAME": account.Username} {
 			if env[name] == os.Getenv(name) {
 				env[name] = value
 			}
 		}
 	}
-	// The agent's temporary directory is out of the task's reach.
+	// The agent's home and temporary directory are out of the task's reach.
+	if env["HOME"] == os.Getenv("HOME") {
+		env["HOME"] = filepath.Join(spec.dir(), "local")
+	}
 	if env["TMPDIR"] == os.Getenv("TMPDIR") && d.enforcement.Mounts {
 		delete(env, "TMPDIR")
 	} else if env["TMPDIR"] == os.Getenv("TMPDIR") {

@@ -53,7 +53,9 @@ func (d *Driver) begin(ctx context.Context, spec TaskSpec) (*task, error) {
 	if err = errors.Join(err, d.checkVolumes(spec)); err != nil {
 		return nil, d.Reject(spec, err)
 	}
-	if err := d.admit(ctx, attempt); err != nil {
+	err = d.admit(ctx, attempt)
+	d.noteReplaced(attempt)
+	if err != nil {
 		d.forgetLocked(spec.ID)
 		return nil, err
 	}

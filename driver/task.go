@@ -21,8 +21,12 @@ type task struct {
 	supervisor *supervisor.Client
 	detach     context.CancelFunc
 	attached   time.Time
-	// claimed is set once Nomad knows of the task, or the audit is ending it.
+	// claimed is set once Nomad knows of the task.
 	claimed atomic.Bool
+	// replaced is set once Nomad has moved on to a later start.
+	replaced atomic.Bool
+	// ending is set once the audit has begun to free it.
+	ending atomic.Bool
 
 	// released is closed once result is set, and its events are on their way.
 	released chan struct{}

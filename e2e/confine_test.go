@@ -221,8 +221,8 @@ func TestTasksOfAGroupShareItsNetworkNamespace(t *testing.T) {
 	// Nomad 1.11.3. This CNI plugin connects the namespace to nothing.
 	cni := labtest.Dir(t)
 	for name, text := range map[string]string{
-		"island.conflist": `{"cniVersion": "0.4.0", "name": "island", "plugins": [{"type": "island"}]}`,
-		"island": `#!/bin/sh
+		"island.conflist": `{"cniVersion": "0.4.0", "name": "island", "plugins": [{"type": "nothing"}]}`,
+		"nothing": `#!/bin/sh
 			echo '{"cniVersion": "0.4.0", "supportedVersions": ["0.4.0"], "interfaces": [{"name": "eth0", "sandbox": "'$CNI_NETNS'"}],
 				"ips": [{"version": "4", "address": "127.0.0.1/8", "interface": 0}]}'`,
 	} {

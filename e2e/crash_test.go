@@ -154,7 +154,9 @@ func (c crashes) agentPID() (int, error) { return c.node.Agent.PID(), nil }
 // submit starts a job that does its work once it is told to.
 func (c crashes) submit(id, before string) job {
 	return c.shell(id, onlyCopy(c.shared)+before+"until [ -e $JOB.go ]; do sleep 0.05; done; touch $JOB.done",
-		killTimeout(30*time.Second), func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
+		killTimeout(30*time.Second), func(_ *api.Job, group *api.TaskGroup, task *api.Task) {
+			// A shell's background processes ignore SIGINT.
+			task.KillSignal = "SIGTERM"
 			group.RestartPolicy = &api.RestartPolicy{Delay: new(time.Second)}
 			group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true), DelayFunction: new("constant")}
 		})
@@ -221,7 +223,7 @@ func (c crashes) duringReleases() {
 		c.t.Errorf("a task that had ended was started %d times\n%s", n, c.summary())
 	}
 
-	j = c.submit("cancelled", "trap 'touch $JOB.asked' INT; touch $JOB.ready; ")
+	j = c.submit("cancelled", "trap 'touch $JOB.asked' TERM; touch $JOB.ready; ")
 	j.await(0, "running")
 	c.awaitFile(j, ".ready")
 	j.stop()

@@ -47,8 +47,6 @@ type GPU struct {
 	// StuckTask is set while a process of that task has outlived SIGKILL.
 	StuckTask string `json:"stuck_task,omitempty"`
 
-	// Generation rises with each fault and order. A probe vouches only for
-	// the generation in which it began.
 	// Generation rises with each fault, order and probe. A probe vouches only
 	// for the generation that it began, which is ProbedIn.
 	Generation int `json:"generation"`

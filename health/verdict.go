@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -229,7 +230,7 @@ func (e Exit) describe() string {
 	case e.Unstarted:
 		return e.Detail
 	case e.Signal != 0:
-		return "killed by " + signalName(e.Signal)
+		return strings.TrimSuffix("killed by "+signalName(e.Signal)+", "+e.Detail, ", ")
 	case e.Cause == OutOfGPUMemory:
 		return fmt.Sprintf("exit code %d, out of GPU memory", e.Code)
 	case e.Cause == Temporary:
