@@ -55,6 +55,7 @@ func (d *Driver) begin(ctx context.Context, spec TaskSpec) (*task, error) {
 	}
 	err = d.admit(ctx, attempt)
 	d.noteReplaced(attempt)
+	d.stopAbandoned()
 	if err != nil {
 		d.forgetLocked(spec.ID)
 		return nil, err

@@ -112,6 +112,14 @@ type crashes struct {
 // let the others run, and brings the agent back.
 func (c crashes) kill(resume ...func()) {
 	c.t.Helper()
+	if slices.Contains(c.victims, "device") {
+		// Nomad gives up for good on a device plugin that dies before its first call.
+		// After that call, it has sockets to listen, to Nomad and to the monitor.
+		c.await("the device plugin to be in use", func() bool {
+			pid, err := c.node.DevicePID()
+			return err == nil && strings.Count(fmt.Sprint(c.descriptors(pid)), "socket:") >= 3
+		})
+	}
 	processes, err := c.node.Processes()
 	c.check(err)
 	for _, p := range processes {
