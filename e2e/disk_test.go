@@ -53,6 +53,8 @@ func TestAFullDiskTripsTheNodeUntilSpaceIsFreed(t *testing.T) {
 	c.touch(alloc, "local/go")
 	c.touch(victim.await(1, "running"), "local/go")
 	victim.awaitComplete()
+	// What the node knows, its fence included, must outlast a crash even now.
+	c.relaunch(bad.DriverPID, bad.KillDriver)
 	c.awaitDriver(bad, false, "no space left on device")
 	c.awaitUnfenced(bad)
 	c.wantText("the log", c.log(bad), `work="storing the node's state"`)

@@ -93,7 +93,7 @@ func TestBadPluginConfigStopsTheAgentWithTheCause(t *testing.T) {
 		l.Close()
 		t.Fatal("the agent started")
 	}
-	if !strings.Contains(err.Error(), `recovery.probes is "0", but must be a whole number from 1 to 100`) {
+	if !strings.Contains(err.Error(), `recovery.probes is "0", but must be a whole number from 2 to 100`) {
 		t.Errorf("the agent's error does not name the option and what is allowed: %v", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -134,12 +135,13 @@ func TestABadBatchCannotCloseTheCluster(t *testing.T) {
 		bad = append(bad, c.batch(fmt.Sprint("bad", i), 1, "exit 1")...)
 		closedNodes()
 	}
-	good := c.shell("good", "true")
+	good, submitted := c.shell("good", "true"), time.Now()
 	c.await("the good job", func() bool {
 		closedNodes()
 		allocs := good.allocs()
 		return len(allocs) > 0 && allocs[len(allocs)-1].ClientStatus == "complete"
 	})
+	t.Logf("the good job took %v", time.Since(submitted).Round(time.Millisecond))
 	for _, j := range bad {
 		c.await(j.id+" to fail for good", func() bool {
 			closedNodes()
@@ -195,4 +197,18 @@ func TestTemporaryFailuresAreRetried(t *testing.T) {
 		t.Errorf("the list of failed jobs is %+v", failed)
 	}
 	c.wantNoneOutBut()
+}
+
+func TestTwoBrokenNodesDoNotClearEachOther(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 6, GPUs: 1, DriverHCL: longTrip})
+	c.await("the fleet in Consul", func() bool { return len(c.keys("nodes/")) == 6 })
+	queue := c.batch("job", 24, `case ${node.unique.name} in node1|node2) kill -SEGV $$;; esac; sleep 0.5`, func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
+		group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true)}
+	})
+	for _, j := range queue {
+		j.awaitComplete()
+	}
+	for _, bad := range c.Nodes[:2] {
+		c.awaitDriver(bad, false, "jobs failed")
+	}
 }

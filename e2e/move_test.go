@@ -176,3 +176,36 @@ func (c *cluster) suspend(pid int, err error) (resume func()) {
 	c.check(syscall.Kill(pid, syscall.SIGSTOP))
 	return func() { c.check(syscall.Kill(pid, syscall.SIGCONT)) }
 }
+
+func TestAMoveTakesItsOwnAllocationOnly(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 2, GPUs: 2, DriverHCL: slowRecovery})
+	// A service in the midst of its deployment, each allocation with a sidecar.
+	j := c.shell("service", "exec $CLIENT loop", func(job *api.Job, group *api.TaskGroup, _ *api.Task) {
+		job.Type, group.Count = new(api.JobTypeService), new(2)
+		sidecar := api.NewTask("sidecar", "cuda").SetConfig("command", "sleep").SetConfig("args", []string{"infinity"})
+		sidecar.LogConfig = group.Tasks[0].LogConfig
+		group.AddTask(sidecar)
+	})
+	bad, _ := j.awaitWork(0)
+	other, pid := j.awaitWork(1)
+	bad.inject(simgpu.Poison)
+
+	j.awaitWork(2)
+	if other.awaitWork() != pid {
+		t.Error("the other allocation was disturbed")
+	}
+	c.wantNoneOutBut(bad)
+}
+
+func TestARestartInPlaceWaitsForItsGPUIfItCannotMove(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 1, GPUs: 1, DriverHCL: quickRecovery})
+	j := c.shell("pinned", "exec $CLIENT loop", noReschedule)
+	g, before := j.awaitWork(0)
+	c.check(c.Nomad.Allocations().Restart(j.alloc(0), taskName, nil))
+
+	g.awaitStatus(health.Probation)
+	if _, after := j.awaitWork(0); after == before {
+		t.Error("the task was not restarted")
+	}
+	j.wantAllocs("running")
+}

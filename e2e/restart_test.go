@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
@@ -123,5 +124,26 @@ func TestStoredStateThatCannotBeRead(t *testing.T) {
 	c.wantText("the driver's health", driver.HealthDescription, "newer release", "version 99")
 	if kept, err := os.ReadFile(filepath.Join(c.Nodes[1].StateDir, "node.json")); err != nil || string(kept) != newer {
 		t.Errorf("the newer file is now %q (%v)", kept, err)
+	}
+}
+
+func TestStateClonedFromAnotherNodeFencesNoOther(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 2, GPUs: 1, DriverHCL: slowRecovery})
+	original, clone := c.Nodes[0], c.Nodes[1]
+	c.shell("identifies", "true", onNode(original)).awaitComplete()
+	c.check(clone.Agent.Stop(t.Context()))
+	state, err := os.ReadFile(filepath.Join(original.StateDir, "node.json"))
+	c.check(err)
+	c.check(os.WriteFile(filepath.Join(clone.StateDir, "node.json"), state, 0o600))
+	c.check(clone.Agent.Start(t.Context()))
+
+	g := c.gpu(1, 0)
+	g.inject(simgpu.Xid(95))
+	g.awaitUnhealthy("Xid 95")
+	c.await("the end of the fence", func() bool { return !g.record().Outage.Unseen && !c.state(clone).Fence.Ours })
+	for _, event := range c.nodeInfo(original).Events {
+		if strings.Contains(event.Message, "ineligible") {
+			t.Errorf("%s was fenced", original.Name)
+		}
 	}
 }

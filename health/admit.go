@@ -72,3 +72,17 @@ func (s *step) occupiedFor(task *Task) bool {
 	}
 	return len(task.GPUs) > 0 && !s.Surveyed || s.Node.Count.Step != Counting
 }
+
+// mayYetStart reports whether a task that has nowhere else to go should wait for
+// its GPUs and its node to return.
+func (s *step) mayYetStart(task *Task) bool {
+	if task == nil || task.Phase != Waiting || s.reached(task.Asked.Add(admissionPatience)) {
+		return false
+	}
+	for gpu := range s.known(task.GPUs) {
+		if gpu.Status == Retired || gpu.Status == Drained {
+			return false
+		}
+	}
+	return true
+}

@@ -154,8 +154,14 @@ func (e JobFollowed) apply(s *step) {
 }
 
 func (s *step) advanceIncidents() {
+	dropOldest(s.Incidents, func(i *Incident) (at time.Time) {
+		if _, moving := s.Moves[i.ID]; !moving {
+			at = i.At
+		}
+		return at
+	})
 	for incident := range inOrder(s.Incidents) {
-		if s.reached(incident.At.Add(Memory)) {
+		if _, moving := s.Moves[incident.ID]; s.reached(incident.At.Add(Memory)) && !moving {
 			delete(s.Incidents, incident.ID)
 			continue
 		}

@@ -12,6 +12,8 @@ const (
 	phraseProbeFailed = "a probe has failed"
 	phraseProbePassed = "passed in a row"
 	phraseStruck      = "against it"
+	phraseProbation   = "on probation since "
+	phraseTripped     = "tripped since "
 )
 
 // Describe says, for operators, why a GPU stands where it does and what it is
@@ -21,7 +23,7 @@ func (g *GPU) Describe() string {
 	switch g.Status {
 	case Healthy:
 	case Probation:
-		parts = append(parts, "on probation since "+timestamp(g.Since))
+		parts = append(parts, phraseProbation+timestamp(g.Since))
 	case Quarantined, Retired, Drained:
 		parts = append(parts, fmt.Sprintf("%s %s: %s", g.Status, g.Outage.marker(), strings.Join(g.Reasons, "; ")))
 		parts = append(parts, g.progress()...)

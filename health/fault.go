@@ -54,7 +54,7 @@ func (s *step) faultSeen(gpu *GPU, fault Fault, at time.Time) {
 	s.takeOut(gpu, fault)
 	if !fault.Kind.mayBeTheJob() {
 		// A failing GPU harms later arrivals too; a dead context does not.
-		at = s.now
+		at = s.now.Add(Memory)
 	}
 	holder := s.holderOf(gpu.ID)
 	switch {

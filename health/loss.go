@@ -63,6 +63,7 @@ func (e OutcomeKnown) apply(s *step) {
 
 func (s *step) advanceEndings() {
 	s.Losses = slices.DeleteFunc(slices.Clone(s.Losses), func(l Loss) bool { return s.reached(l.At.Add(LossMemory)) })
+	dropOldest(s.Endings, func(l *Loss) time.Time { return l.At })
 	moving := map[string]bool{}
 	for _, move := range s.Moves {
 		moving[move.Alloc] = true

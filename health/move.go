@@ -136,6 +136,12 @@ func (s *step) beginMove(attempt Attempt, move Move) {
 }
 
 func (s *step) advanceMoves() {
+	dropOldest(s.Moves, func(m *Move) (began time.Time) {
+		if m.Step == Replacing || m.Step == Unwatched {
+			began = m.Began
+		}
+		return began
+	})
 	for move := range inOrder(s.Moves) {
 		if s.reached(move.Began.Add(Memory)) {
 			delete(s.Moves, move.ID)
@@ -178,6 +184,14 @@ func (s *step) judgeMove(move *Move) {
 		s.decide(move, false, "Not retrying, since the input is at fault")
 	case facts.Stopped:
 		s.decide(move, false, "Not moving, since the allocation has been stopped")
+	case facts.RescheduleOff && move.BackOff:
+		// Restarts in place are the only tries that this job has.
+		s.mayBeLost(move.Attempt, move.Cause)
+		delete(s.Moves, move.ID)
+	case facts.RescheduleOff && s.mayYetStart(s.Tasks[move.ID]):
+		if s.unfitFor(s.Tasks[move.ID]) == "" {
+			delete(s.Moves, move.ID)
+		}
 	case facts.RescheduleOff:
 		s.decide(move, false, "Not moving, since the job has rescheduling turned off")
 	case blame.proof != "":

@@ -53,13 +53,19 @@ func (n Node) Describe() string {
 		}
 		return fmt.Sprintf("%s: %s", n.marker(), strings.Join(reasons, "; "))
 	case NodeProbation:
-		return "on probation since " + timestamp(n.Since)
+		return phraseProbation + timestamp(n.Since)
 	default:
 		return ""
 	}
 }
 
-func (n Node) marker() string { return "tripped since " + timestamp(n.Since) }
+func (n Node) marker() string { return phraseTripped + timestamp(n.Since) }
+
+// ShowsSuspectNode reports whether a driver's description is of a node that is
+// tripped or on probation.
+func ShowsSuspectNode(description string) bool {
+	return strings.Contains(description, phraseTripped) || strings.Contains(description, phraseProbation)
+}
 
 // closeNode stops the node from taking work.
 func (s *step) closeNode() {

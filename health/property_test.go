@@ -56,6 +56,7 @@ func TestRulesHoldUnderAnyOrderOfEvents(t *testing.T) {
 			"restart":      func(*rapid.T) { w.restart() },
 			"time":         func(*rapid.T) { w.wait() },
 		})
+		w.checkFenceComesDown()
 		for _, gpu := range w.state.GPUs {
 			if slices.ContainsFunc(gpu.History, func(h Transition) bool { return h.From == Quarantined && h.To == Probation }) {
 				returns++
@@ -143,11 +144,29 @@ func (w *world) readNode() {
 	}
 	read := NodeRead{Index: 1, Eligible: w.eligible, GPUs: map[string]ShownGPU{"A": {Healthy: true}, "B": {Healthy: true}}}
 	if pick(w, false, true) {
-		for id, gpu := range w.state.GPUs {
-			read.GPUs[id], read.Driver = ShownGPU{gpu.InService(), gpu.Describe()}, w.state.Node.Describe()
-		}
+		read = w.nodeAsItIs()
 	}
 	w.feed(read)
+}
+
+// checkFenceComesDown lets Nomad answer well from here on.
+func (w *world) checkFenceComesDown() {
+	for range 4 {
+		for key, action := range maps.Clone(w.begun) {
+			switch a := action.(type) {
+			case ReadNode:
+				delete(w.begun, key)
+				w.feed(w.nodeAsItIs())
+			case SetEligibility:
+				delete(w.begun, key)
+				w.eligible, w.weFenced = a.Eligible, !a.Eligible
+				w.feed(EligibilitySet{Done: true})
+			}
+		}
+	}
+	if w.weFenced {
+		w.t.Fatalf("the node stays fenced: %+v", w.state.Fence)
+	}
 }
 
 func (w *world) probed(probe Probe, result ProbeResult) {
@@ -310,5 +329,16 @@ func (w *world) checkTasks(before State) {
 		case (task.Phase == Released || task.Phase == Refused) && entered && unguarded:
 			w.t.Fatalf("%s freed %s while the servers could still schedule it", id, gpu.ID)
 		}
+	}
+}
+
+func TestWorkThatWaitsOnNomadIsBounded(t *testing.T) {
+	s := newScenario(false)
+	for n := range maxPending + 10 {
+		s.now = s.now.Add(time.Second)
+		s.step(TaskRejected{Attempt: Attempt{ID: fmt.Sprint(n), Alloc: fmt.Sprint(n)}})
+	}
+	if len(s.state.Endings) != maxPending || s.state.Endings["9"] != nil || s.state.Endings["10"] == nil {
+		t.Errorf("%d allocations are being followed, want the latest %d", len(s.state.Endings), maxPending)
 	}
 }

@@ -232,7 +232,7 @@ func (s *scenario) event(t *testing.T, w words, feed func(Event)) {
 		age, _ := time.ParseDuration(w.value("ago"))
 		feed(Faulted{subject, fault, s.now.Add(-age)})
 	case "poll":
-		polled := Polled{GPU: subject, Warnings: w.list("warning"), UncorrectedECC: uint64(w.number("ecc"))}
+		polled := Polled{GPU: subject, Warnings: w.list("warning"), UncorrectedECC: uint64(w.number("ecc")), Partial: w.has("partial")}
 		if fault.Kind != "" {
 			polled.Faults = []Fault{fault}
 		}
@@ -269,14 +269,14 @@ func (s *scenario) clusterEvent(t *testing.T, verb, subject string, w words, fee
 		answer[ReadNode](t, s)
 		s.eligible = s.eligible && !w.has("ineligible") || w.has("eligible")
 		read := NodeRead{Index: 1, Eligible: s.eligible, GPUs: map[string]ShownGPU{}}
+		for id := range s.state.GPUs {
+			read.GPUs[id] = ShownGPU{Healthy: !w.has("stale"), Description: "quarantined since long ago"}
+		}
+		if verb == "servers-see" {
+			read = s.nodeAsItIs()
+		}
 		if w.has("drained") {
 			read.LastDrain = s.now
-		}
-		for id, gpu := range s.state.GPUs {
-			read.GPUs[id] = ShownGPU{Healthy: !w.has("stale"), Description: "quarantined since long ago"}
-			if verb == "servers-see" {
-				read.GPUs[id], read.Driver = ShownGPU{gpu.InService(), gpu.Describe()}, s.state.Node.Describe()
-			}
 		}
 		feed(read)
 		if s.state.Fence.Step != FenceStill {
@@ -340,4 +340,13 @@ func (s *scenario) jobFacts(attempt Attempt, w words) JobFacts {
 		add(JobFault{Job: JobRef{ID: fmt.Sprint("sibling", n/2), Parent: "queue"}, GPUs: []string{fmt.Sprint(n)}, Finding: GPUSound})
 	}
 	return facts
+}
+
+// nodeAsItIs is what the servers show once they have caught up.
+func (s *scenario) nodeAsItIs() NodeRead {
+	read := NodeRead{Index: 1, Eligible: s.eligible, Driver: s.state.Node.Describe(), GPUs: map[string]ShownGPU{}}
+	for id, gpu := range s.state.GPUs {
+		read.GPUs[id] = ShownGPU{gpu.InService(), gpu.Describe()}
+	}
+	return read
 }

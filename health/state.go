@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 )
 
 // State is all that a node knows. Its zero value is a new node.
@@ -76,5 +77,21 @@ func (s *step) known(ids []string) iter.Seq[*GPU] {
 				return
 			}
 		}
+	}
+}
+
+// maxPending bounds each kind of work that waits on Nomad. Without its API, the
+// work of a day would pile up, and slow every step.
+const maxPending = 256
+
+// dropOldest keeps m within maxPending. It spares what has no age.
+func dropOldest[T any](m map[string]*T, began func(*T) time.Time) {
+	if len(m) <= maxPending {
+		return
+	}
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(m)), func(key string) bool { return began(m[key]).IsZero() })
+	slices.SortStableFunc(keys, func(a, b string) int { return began(m[a]).Compare(began(m[b])) })
+	for _, key := range keys[:min(len(keys), len(m)-maxPending)] {
+		delete(m, key)
 	}
 }

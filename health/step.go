@@ -22,9 +22,9 @@ func (p Policy) Step(state State, event Event, now time.Time) (State, Plan) {
 	event.apply(s)
 
 	// Each pass may enable the one before it: a verdict quarantines a GPU,
-	// which starts a move, which refuses a task. Three rounds settle
+	// which starts a move, which refuses a task. Four rounds settle
 	// the longest such chain.
-	for range 3 {
+	for range 4 {
 		s.plan = Plan{}
 		s.advanceTasks()
 		s.advanceNode()

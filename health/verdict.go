@@ -206,10 +206,10 @@ func (s *step) judgeFailure(task *Task) {
 				gpu.NextProbe = s.now
 			}
 		}
-	case exit.FatalSignal() != 0:
-		s.mayBeLost(task.Attempt, cause)
 	case s.Node.Status == NodeTripped:
 		s.beginMove(task.Attempt, Move{Cause: cause + ", on a node that is " + s.Node.Describe(), Counted: true})
+	case exit.FatalSignal() != 0 && !exit.crashed():
+		s.mayBeLost(task.Attempt, cause)
 	default:
 		if exit.Cause == OutOfGPUMemory && len(task.GPUs) > 0 {
 			s.notify(task, nil, "CUDA ran out of memory. The GPU is sound: the task needs more than it has")
@@ -217,6 +217,12 @@ func (s *step) judgeFailure(task *Task) {
 		s.mayBeLost(task.Attempt, cause)
 		s.countFailure(task, cause, false)
 	}
+}
+
+// crashed tells a program's own fatal signal, which a bad library or bad memory
+// can cause, from one that was sent to it.
+func (e Exit) crashed() bool {
+	return slices.Contains([]string{"SIGILL", "SIGABRT", "SIGBUS", "SIGFPE", "SIGSEGV"}, signalName(e.FatalSignal()))
 }
 
 func (e Exit) describe() string {

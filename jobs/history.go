@@ -129,8 +129,17 @@ func (c *Client) FailsElsewhere(ctx context.Context, attempt health.Attempt, sin
 			return false
 		}
 		_, _, excused := annotation(a.TaskStates, health.AnnotationExcused)
-		return !excused && (state.Failed && state.FinishedAt.After(since) || state.LastRestart.After(since))
+		failed := state.Failed && state.FinishedAt.After(since) || state.LastRestart.After(since)
+		return failed && !excused && !c.suspect(ctx, a.NodeID)
 	}), nil
+}
+
+// suspect reports whether a node is closed or on probation. Failures there clear
+// no other node, or two broken ones would clear each other. A fence shows a trip
+// seconds before the driver's health does.
+func (c *Client) suspect(ctx context.Context, nodeID string) bool {
+	node, err := c.ReadNode(ctx, nodeID, 0)
+	return err == nil && (!node.Eligible || health.ShowsSuspectNode(node.Driver))
 }
 
 func jobPath(attempt health.Attempt, resource string) string {

@@ -48,7 +48,7 @@ type driverOptions struct {
 
 type recoveryOptions struct {
 	Cooldown     time.Duration `hcl:"cooldown" min:"100ms" max:"24h"`
-	Probes       int           `hcl:"probes" min:"1" max:"100"`
+	Probes       int           `hcl:"probes" min:"2" max:"100"`
 	Probation    time.Duration `hcl:"probation" min:"0s" max:"24h"`
 	Strikes      int           `hcl:"strikes" min:"1" max:"100"`
 	AllowReset   bool          `hcl:"allow_reset"`

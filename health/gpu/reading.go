@@ -89,9 +89,14 @@ func (l *library) readCondition(card nvml.Device, c *health.Polled) {
 		c.Faults = append(c.Faults, health.Fault{Kind: kind, Reason: reason})
 	}
 	warn := func(warning string) { c.Warnings = append(c.Warnings, warning) }
+	// A reading that failed must not pass for a condition that has cleared.
+	note := func(ret nvml.Return) {
+		c.Partial = c.Partial || ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED && ret != nvml.ERROR_NO_PERMISSION
+	}
 
 	if l.has("nvmlDeviceGetRemappedRows") {
-		_, _, pending, failed, _ := card.GetRemappedRows()
+		_, _, pending, failed, ret := card.GetRemappedRows()
+		note(ret)
 		if failed {
 			fault(health.Broken, "a bad memory row could not be remapped")
 		}
@@ -103,7 +108,9 @@ func (l *library) readCondition(card nvml.Device, c *health.Polled) {
 		warn("a memory page is retired at the next reset")
 	}
 	c.UncorrectedECC, _ = optional(l, "nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) {
-		return card.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
+		errors, ret := card.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
+		note(ret)
+		return errors, ret
 	})
 
 	switch l.recoveryAction(card) {

@@ -103,7 +103,8 @@ func (w *Watcher) Run(ctx context.Context, nextRecord uint64) {
 			}
 			w.adopt(inv, coverage)
 			w.followCards(ctx, &group, cards, inv.Devices)
-			if len(inv.Devices) > 0 && w.config.KernelLog != "" {
+			// Its old records are read once, so every card must be known by then.
+			if coverage != health.Pending && len(inv.Devices) > 0 && w.config.KernelLog != "" {
 				readKernelLog()
 			}
 			if coverage == health.Complete {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -57,6 +58,11 @@ type Monitor struct {
 	watcher *gpu.Watcher
 	disks   *disk.Checker
 	trouble troubleLog
+
+	// volatile is set while the state is only in memory.
+	volatile atomic.Bool
+	// identified is set once a task or the agent has said which node this is.
+	identified atomic.Bool
 
 	updates chan update
 	stopped chan struct{}
@@ -125,7 +131,9 @@ func (m *Monitor) Run(ctx context.Context, supervised []health.Attempt) {
 		view.Health, plan = m.config.Policy.Step(before, event, now)
 
 		// With a full disk the node still protects itself, from memory.
-		if err := m.store.save(view.Node); m.trouble.note("storing the node's state", err) {
+		durable, err := m.store.save(view.Node)
+		m.volatile.Store(!durable)
+		if m.trouble.note("storing the node's state", err) {
 			if retry := now.Add(saveRetry); plan.WakeAt.IsZero() || plan.WakeAt.After(retry) {
 				plan.WakeAt = retry
 			}
@@ -168,9 +176,13 @@ func (m *Monitor) Tell(event health.Event) {
 
 // Identify tells the monitor which node of the cluster it is on.
 func (m *Monitor) Identify(identity Identity) {
-	if identity.ID != "" && identity != m.View().Identity {
+	if identity.ID == "" {
+		return
+	}
+	if identity != m.View().Identity {
 		m.update(func(v *View) health.Event { v.Identity = identity; return nil })
 	}
+	m.identified.Store(true)
 }
 
 // View returns the latest view.

@@ -6,35 +6,11 @@ import (
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
-	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
 )
 
 // recordPatience is how long a move waits for Consul. Nomad's history does without.
 const recordPatience = 500 * time.Millisecond
-
-// nodeID asks the agent only until the first task has brought the id.
-func (m *Monitor) nodeID(ctx context.Context) (string, error) {
-	if id := m.View().Identity.ID; id != "" {
-		return id, nil
-	}
-	agent, err := m.nomad.AgentNode(ctx)
-	if err != nil {
-		return "", err
-	}
-	// The address may be another client's, and that one must never be fenced.
-	node, err := m.nomad.ReadNode(ctx, agent.ID, 0)
-	if err != nil {
-		return "", err
-	}
-	for _, device := range m.View().Inventory.Devices {
-		if _, ours := node.GPUs[device.ID]; ours {
-			m.Identify(agent)
-			return agent.ID, nil
-		}
-	}
-	return "", errors.New("the agent at nomad.address does not show this node's GPUs")
-}
 
 // forbidden reports whether err is a lack of access, and says once what follows.
 func (m *Monitor) forbidden(err error, capability, consequence string) bool {
@@ -61,6 +37,10 @@ func (m *Monitor) readNode(ctx context.Context, a health.ReadNode) (health.Event
 }
 
 func (m *Monitor) setEligibility(ctx context.Context, a health.SetEligibility) (health.Event, error) {
+	if !a.Eligible && m.volatile.Load() {
+		// After a crash, nothing would know to lift it.
+		return health.EligibilitySet{Forbidden: true}, errors.New("the fence cannot be recorded, so it is not raised")
+	}
 	err := m.nomad.SetEligibility(ctx, m.View().Identity.ID, a.Eligible)
 	if m.forbidden(err, "node:write", "a faulted task is held until the servers see its GPU unhealthy") && !a.Eligible {
 		return health.EligibilitySet{Forbidden: true}, nil
@@ -150,14 +130,4 @@ func (m *Monitor) awaitOutcome(ctx context.Context, attempt health.Attempt) (hea
 
 func (m *Monitor) lacksReadJob(err error) bool {
 	return m.forbidden(err, "read-job", "Nomad's own restart and reschedule move faulted tasks, and no job is blamed or listed as failed")
-}
-
-// identify learns which node this is without waiting for a task, so that its
-// disks are watched and its limits read from the start.
-func (m *Monitor) identify(ctx context.Context) {
-	for delay := firstRetry; wait.For(ctx, delay); delay = min(2*delay, time.Minute) {
-		if _, err := m.nodeID(ctx); err == nil || m.forbidden(err, "agent:read or node:read", "the node cannot be fenced until its first task") {
-			return
-		}
-	}
 }

@@ -43,7 +43,7 @@ func NewRemote(stateDir string) *Remote {
 
 // Stored returns the last view that reached the disk.
 func (r *Remote) Stored() (View, error) {
-	node, err := nodeFormat.Read(filepath.Join(r.dir, stateFile))
+	node, err := readNode(r.dir)
 	return View{Node: node}, err
 }
 

@@ -13,6 +13,8 @@ import (
 const (
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = 5 * time.Second
+	// lastTaskRetry is for the actions of which there is one for each task.
+	lastTaskRetry = 30 * time.Second
 )
 
 // runner keeps the actions under way equal to those of the latest plan. Only
@@ -73,10 +75,19 @@ func (r *runner) start(ctx context.Context, action health.Action) {
 			delete(r.running, key)
 			delete(r.retries, key)
 			if r.monitor.trouble.note(key.Kind, err) {
-				delay := min(max(2*last.delay, firstRetry), lastRetry)
+				delay := min(max(2*last.delay, firstRetry), longestDelay(action))
 				r.retries[key] = retry{delay, time.Now().Add(delay)}
 			}
 			return answer
 		})
 	})
+}
+
+func longestDelay(action health.Action) time.Duration {
+	switch action.(type) {
+	case health.Reschedule, health.AwaitOutcome, health.FollowJob, health.PublishFault:
+		return lastTaskRetry
+	default:
+		return lastRetry
+	}
 }

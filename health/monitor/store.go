@@ -20,6 +20,7 @@ import (
 // Files in the state directory.
 const (
 	stateFile  = "node.json"
+	spareFile  = "node.spare"
 	lockFile   = "lock"
 	socketFile = "monitor.sock"
 )
@@ -35,6 +36,7 @@ const (
 type store struct {
 	path  string
 	lock  *flock.Flock
+	spare spare
 	saved []byte
 }
 
@@ -51,7 +53,7 @@ func openStore(ctx context.Context, dir string) (*store, error) {
 	case err != nil:
 		return nil, fmt.Errorf("state_dir: %w", err)
 	}
-	return &store{path: filepath.Join(dir, stateFile), lock: lock}, nil
+	return &store{path: filepath.Join(dir, stateFile), lock: lock, spare: spare{path: filepath.Join(dir, spareFile)}}, nil
 }
 
 func (s *store) close() { s.lock.Close() }
@@ -59,7 +61,7 @@ func (s *store) close() { s.lock.Close() }
 // load refuses a newer format, and leaves it intact. A corrupt file is set
 // aside, and the GPUs have to prove themselves.
 func (s *store) load(log hclog.Logger) (Node, error) {
-	node, err := nodeFormat.Read(s.path)
+	node, err := readNode(filepath.Dir(s.path))
 	switch {
 	case errors.Is(err, record.ErrCorrupt):
 		aside := s.path + ".corrupt"
@@ -73,18 +75,36 @@ func (s *store) load(log hclog.Logger) (Node, error) {
 	}
 	if boot := proc.BootID(); boot != node.KernelLog.Boot {
 		node.KernelLog = KernelLogCursor{Boot: boot}
+		// This may be a clone of the machine that stored it.
+		if !node.Health.Fence.Ours {
+			node.Identity = Identity{}
+		}
 	}
 	return node, nil
 }
 
-func (s *store) save(node Node) error {
+// readNode returns the latest stored state.
+func readNode(dir string) (Node, error) {
+	if node, err := readSpare(filepath.Join(dir, spareFile)); err == nil || errors.Is(err, record.ErrNewer) {
+		return node, err
+	}
+	return nodeFormat.Read(filepath.Join(dir, stateFile))
+}
+
+// save reports whether the state would outlast a crash. That can be so even with
+// an error, which then asks for another try.
+func (s *store) save(node Node) (durable bool, err error) {
 	document, err := nodeFormat.Encode(node)
 	if err != nil || bytes.Equal(document, s.saved) {
-		return err
+		return err == nil, err
 	}
+	s.saved = nil
 	if err := record.WriteFile(s.path, document); err != nil {
-		return err
+		return s.spare.write(document) == nil, err
+	}
+	if err := s.spare.reset(); err != nil {
+		return false, err
 	}
 	s.saved = document
-	return nil
+	return true, nil
 }

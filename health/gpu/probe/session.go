@@ -17,14 +17,18 @@ var ptx string
 // nothing about the GPU, such as a missing library or too old a driver.
 var ErrUnable = errors.New("unable to probe")
 
-// unsuitedDriver lists the errors of a driver that cannot run our PTX on any GPU.
-var unsuitedDriver = []cudaerr.Code{
+// notTheGPU lists the errors of a driver or node that cannot run our PTX on any
+// GPU, and of a GPU that is someone else's.
+var notTheGPU = []cudaerr.Code{
 	34,  // stub library
+	46,  // busy in exclusive mode
 	209, // no code for this architecture
 	218, // PTX did not compile
 	221, // no PTX compiler
 	222, // PTX too new
 	223, // PTX compilation disabled
+	802, // Fabric Manager is not up yet
+	803, // the driver's parts do not match
 	804, // forward compatibility not supported
 }
 
@@ -75,7 +79,7 @@ func withKernel(library, uuid, kernel string, work func(session) error) (err err
 
 func isUnable(err error) bool {
 	if e, ok := errors.AsType[*libcuda.Error](err); ok {
-		return slices.Contains(unsuitedDriver, e.Code)
+		return slices.Contains(notTheGPU, e.Code)
 	}
 	return errors.Is(err, libcuda.ErrLibrary)
 }
