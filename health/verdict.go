@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -43,6 +44,10 @@ type Exit struct {
 	// killed with a context open.
 	KilledStragglers bool  `json:"killed_stragglers,omitempty"`
 	Cause            Cause `json:"cause,omitempty"`
+	// OOM is set if it failed after the kernel killed a process for its memory.
+	OOM bool `json:"oom,omitempty"`
+	// StuckPID is a process that has outlived SIGKILL, and is not waited for.
+	StuckPID int `json:"stuck_pid,omitempty"`
 	// Detail goes with Cause or Unstarted.
 	Detail string `json:"detail,omitempty"`
 }
@@ -86,6 +91,7 @@ func (e TaskExited) apply(s *step) {
 		return
 	}
 	task.Exit, task.Exited, task.Halt = e.Exit, s.now, false
+	s.noteKills(task)
 
 	signal := e.Exit.FatalSignal()
 	mayHold := e.Exit.CUDA == MayHoldContext || task.SeenOnGPU && e.Exit.CUDA != ReleasedContext
@@ -230,7 +236,7 @@ func (e Exit) describe() string {
 	case e.Unstarted:
 		return e.Detail
 	case e.Signal != 0:
-		return "killed by " + signalName(e.Signal)
+		return strings.TrimSuffix("killed by "+signalName(e.Signal)+", "+e.Detail, ", ")
 	case e.Cause == OutOfGPUMemory:
 		return fmt.Sprintf("exit code %d, out of GPU memory", e.Code)
 	case e.Cause == Temporary:

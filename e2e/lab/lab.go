@@ -44,7 +44,6 @@ type Lab struct {
 	consulPath       string
 	consulHasGRPCTLS bool
 	consulToken      string // with ConsulPolicy
-	tasksAsRoot      bool
 	manifest         *os.File
 	server           *machine
 	machines         []*machine
@@ -138,12 +137,6 @@ func (l *Lab) claim() (err error) {
 	}
 	if l.manifest, err = claimDir(l.Dir, entries); err != nil {
 		return err
-	}
-	if parent, closed := closedParent(l.Dir); closed && os.Geteuid() == 0 {
-		l.tasksAsRoot = true
-		if l.config.Progress != nil {
-			fmt.Fprintf(l.config.Progress, "Other users cannot enter %s, so this lab runs tasks as root instead of nobody.\n", parent)
-		}
 	}
 	return nil
 }
