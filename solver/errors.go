@@ -6,14 +6,16 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/internal/cudaerr"
 	"github.com/nomad-cuda/nomad-cuda/internal/libcuda"
+	"github.com/nomad-cuda/nomad-cuda/solver/cuda"
 	"github.com/nomad-cuda/nomad-cuda/solver/exitcode"
 	"github.com/nomad-cuda/nomad-cuda/solver/options"
 )
 
 var (
-	errInvalidModel = errors.New("invalid model")
-	errWrongGPU     = errors.New("the GPU computed a wrong result")
-	errDiverged     = errors.New("the iterates diverged")
+	errInvalidModel  = errors.New("invalid model")
+	errWrongGPU      = errors.New("the GPU computed a wrong result")
+	errCheckpointDir = errors.New("cannot use the checkpoint directory")
+	errDiverged      = errors.New("the iterates diverged")
 )
 
 // wrongResult blames b for something that correct arithmetic cannot produce.
@@ -34,6 +36,10 @@ func ExitCode(err error) int {
 		return exitcode.DeviceFault
 	case class == cudaerr.OutOfMemory:
 		return exitcode.GPUMemory
+	case errors.Is(err, cuda.ErrAddressSpace):
+		return exitcode.AddressSpace
+	case errors.Is(err, errCheckpointDir):
+		return exitcode.CannotWrite
 	case errors.Is(err, errInvalidModel):
 		return exitcode.InvalidModel
 	}

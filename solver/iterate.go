@@ -10,15 +10,21 @@ import (
 )
 
 // iterate runs the method on the loaded problem until it reaches a verdict.
-func (r *run) iterate(ctx context.Context, norm float64) (Status, *Solution, error) {
-	s := newSchedule(norm)
+func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (Status, *Solution, error) {
 	for {
-		m, e, err := r.advance(ctx, s)
+		steps := s.next()
+		if r.scaled == nil {
+			steps.Count = 1 // so that there is a candidate before a cancel needs one
+		}
+		m, e, err := r.advance(ctx, s, steps)
 		if err != nil {
 			return "", nil, err
 		}
-		if s.epoch == 1 {
-			s.firstError = e
+		r.scaled, r.schedule = scaled, s
+		if s.Epoch == 1 {
+			s.FirstError = e
+		}
+		if s.Epoch%checkInterval != 0 {
 			continue
 		}
 
@@ -29,7 +35,7 @@ func (r *run) iterate(ctx context.Context, norm float64) (Status, *Solution, err
 		}
 		// Checks 1, 2, 4, 8... are audited whatever they report, or hardware that
 		// computes nonsense could iterate for ever.
-		if quality.meets(r.config.Tolerance) || bits.OnesCount(uint(s.total/checkInterval)) == 1 {
+		if quality.meets(r.config.Tolerance) || bits.OnesCount(uint(s.Total/checkInterval)) == 1 {
 			solution, err := r.audit(ctx, reported)
 			if err != nil {
 				return "", nil, err
@@ -47,16 +53,21 @@ func (r *run) iterate(ctx context.Context, norm float64) (Status, *Solution, err
 				return "", nil, err
 			}
 		}
+		if r.checkpointDue() {
+			if err := r.saveCheckpoint(ctx); err != nil {
+				return "", nil, err
+			}
+		}
 	}
 }
 
 // advance takes the next run of steps, and returns the measures and the
 // fixed-point error at its end.
-func (r *run) advance(ctx context.Context, s *schedule) (backend.Measures, float64, error) {
-	taken, err := r.backend.Iterate(ctx, s.next())
+func (r *run) advance(ctx context.Context, s *schedule, steps backend.Steps) (backend.Measures, float64, error) {
+	taken, err := r.backend.Iterate(ctx, steps)
 	r.iterations += taken
-	s.total += taken
-	s.epoch += taken
+	s.Total += int64(taken)
+	s.Epoch += int64(taken)
 	if err != nil {
 		return backend.Measures{}, 0, err
 	}

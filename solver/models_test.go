@@ -98,7 +98,7 @@ func configAt(tolerance float64) Config {
 
 func openBackend(t *testing.T, kind options.Backend, library string) Backend {
 	t.Helper()
-	b, _, err := Open(options.Options{Backend: kind}, library)
+	b, _, err := Open(options.Options{Backend: kind}, library, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,15 +15,15 @@ import (
 
 // Open returns the back end that o asks for, using the CUDA driver at
 // cudaLibrary, or the system's if that is empty. If options.Auto settles for the
-// CPU, fallback says why.
+// CPU, fallback says why. The back end reports on its set-up to log, if that is set.
 //
 // It settles only on a machine that has no GPU to offer. A GPU that is assigned
 // or present but does not work is an error, so that the fault gets noticed.
-func Open(o options.Options, cudaLibrary string) (b Backend, fallback string, err error) {
+func Open(o options.Options, cudaLibrary string, log func(line string)) (b Backend, fallback string, err error) {
 	if o.Backend == options.CPU {
 		return cpu.New(o.Threads), "", nil
 	}
-	b, err = cuda.Open(cudaLibrary)
+	b, err = cuda.Open(cuda.Config{Library: cudaLibrary, SkipPoolReservation: o.SkipPoolReservation, Log: log})
 	switch {
 	case err == nil || o.Backend == options.CUDA:
 		return b, "", err

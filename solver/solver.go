@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/checkpoint"
 	"github.com/nomad-cuda/nomad-cuda/solver/lp"
 	"github.com/nomad-cuda/nomad-cuda/solver/options"
 )
@@ -33,12 +34,25 @@ const (
 
 // Result is the outcome of a solve.
 type Result struct {
-	Status     Status
-	Iterations int
-	Elapsed    time.Duration
+	Status Status
+	// Iterations includes the ResumedFrom that a checkpoint held.
+	Iterations, ResumedFrom int
+	// Elapsed is the time of this call alone.
+	Elapsed time.Duration
 	// Solution is the optimum, or the last point if the time limit came while
 	// iterating. Otherwise it is nil.
 	Solution *Solution
+
+	checkpoint *checkpoint.File
+}
+
+// RemoveCheckpoint removes the solve's checkpoint, if it has one. Solve leaves
+// that to its caller, who may yet fail to store the result.
+func (r Result) RemoveCheckpoint() error {
+	if r.checkpoint == nil {
+		return nil
+	}
+	return r.checkpoint.Remove()
 }
 
 // Solution is a point of the original model, evaluated on the host.
@@ -74,6 +88,8 @@ type Config struct {
 	options.Options
 	// Progress, if set, is called at every convergence check.
 	Progress func(Progress)
+	// Log, if set, is told of presolve and checkpoints, a line at a time.
+	Log func(line string)
 }
 
 // Solve solves the model on b, which stays open. When ctx ends, the result has
@@ -99,31 +115,57 @@ func Solve(ctx context.Context, model *lp.Model, b Backend, config Config) (Resu
 		solution, err = r.lastPoint(ctx)
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {
-		status, solution, err = Cancelled, nil, nil
+		status, solution, err = Cancelled, nil, r.saveCheckpoint(context.WithoutCancel(ctx))
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	return Result{Status: status, Iterations: r.iterations, Elapsed: time.Since(r.started), Solution: solution}, nil
+	return Result{
+		Status: status, Iterations: r.iterations, ResumedFrom: r.resumedFrom, Elapsed: time.Since(r.started),
+		Solution: solution, checkpoint: r.checkpoints.file,
+	}, nil
 }
 
 // run is one call of Solve.
 type run struct {
-	model      *lp.Model
-	backend    Backend
-	config     Config
-	started    time.Time
-	iterations int
-	// scaled is what the back end is iterating on, once it is.
-	scaled *scaledModel
+	model       *lp.Model
+	backend     Backend
+	config      Config
+	started     time.Time
+	iterations  int
+	resumedFrom int
+	checkpoints checkpoints
+
+	stage stage
+	// scaled and schedule are set once the back end has a candidate in this stage.
+	scaled   *scaledModel
+	schedule *schedule
+}
+
+// stage says which problem is being solved. Checkpoints hold these numbers.
+type stage int64
+
+const (
+	presolvedStage stage = iota
+	originalStage
+	feasibilityStage
+)
+
+func (r *run) log(format string, args ...any) {
+	if r.config.Log != nil {
+		r.config.Log(fmt.Sprintf(format, args...))
+	}
 }
 
 func (r *run) solve(ctx context.Context) (Status, *Solution, error) {
 	if plainlyInfeasible(r.model) {
 		return Infeasible, nil, nil
 	}
-	if !hasRunawayColumn(r.model) {
-		status, solution, err := r.optimise(ctx, r.model)
+	if err := r.openCheckpoints(ctx); err != nil {
+		return "", nil, err
+	}
+	if !hasRunawayColumn(r.model) && !r.checkpoints.isPast(originalStage) {
+		status, solution, err := r.optimise(ctx, originalStage, r.model)
 		if err != nil || status != Unbounded {
 			return status, solution, err
 		}
@@ -132,8 +174,7 @@ func (r *run) solve(ctx context.Context) (Status, *Solution, error) {
 	// optimum. The model is unbounded if it also has a feasible point.
 	constraints := *r.model
 	constraints.Cost, constraints.Offset = make([]float64, len(r.model.Cost)), 0
-	status, _, err := r.optimise(ctx, &constraints)
-	r.scaled = nil // its points say nothing of the model's objective
+	status, _, err := r.optimise(ctx, feasibilityStage, &constraints)
 	if status == Optimal {
 		status = Unbounded
 	}
@@ -141,7 +182,8 @@ func (r *run) solve(ctx context.Context) (Status, *Solution, error) {
 }
 
 // optimise returns Unbounded for any model that has an improving ray.
-func (r *run) optimise(ctx context.Context, model *lp.Model) (Status, *Solution, error) {
+func (r *run) optimise(ctx context.Context, stage stage, model *lp.Model) (Status, *Solution, error) {
+	r.stage, r.scaled, r.schedule = stage, nil, nil
 	if len(model.A.Value) == 0 {
 		e, err := evaluate(ctx, model, separableOptimum(model))
 		return Optimal, e.solution(r.config.Tolerance), err
@@ -153,26 +195,37 @@ func (r *run) optimise(ctx context.Context, model *lp.Model) (Status, *Solution,
 	if err := r.backend.Load(ctx, &scaled.Problem); err != nil {
 		return "", nil, err
 	}
-	norm, err := estimateNorm(ctx, r.backend, model.Rows.Len())
+	s, err := r.begin(ctx, scaled)
 	if err != nil {
 		return "", nil, err
 	}
-	r.scaled = scaled
-	status, solution, err := r.iterate(ctx, norm)
-	if errors.Is(err, errDiverged) && norm < normBound {
-		// The estimate can fall short, and that must not pass for bad hardware.
+	suspect := s.Total > 0 || s.Eta > stepFraction/normBound
+	status, solution, err := r.iterate(ctx, scaled, s)
+	if errors.Is(err, errDiverged) && suspect {
+		// A checkpoint can be wild and the norm's estimate can fall short. Neither
+		// must pass for bad hardware.
+		r.scaled, r.schedule = nil, nil
 		if err := r.backend.Load(ctx, &scaled.Problem); err != nil {
-			r.scaled = nil
 			return "", nil, err
 		}
-		return r.iterate(ctx, normBound)
+		return r.iterate(ctx, scaled, newSchedule(normBound))
 	}
 	return status, solution, err
 }
 
+// begin returns the schedule of a loaded problem: the checkpoint's, or a new one.
+func (r *run) begin(ctx context.Context, scaled *scaledModel) (*schedule, error) {
+	if s, err := r.resume(scaled); s != nil || err != nil {
+		return s, err
+	}
+	norm, err := estimateNorm(ctx, r.backend, scaled.Rows.Len())
+	return newSchedule(norm), err
+}
+
 // lastPoint evaluates the point that an interrupted solve had reached, if any.
 func (r *run) lastPoint(ctx context.Context) (*Solution, error) {
-	if r.scaled == nil {
+	// The points of the last stage say nothing of the model's objective.
+	if r.scaled == nil || r.stage == feasibilityStage {
 		return nil, nil
 	}
 	e, err := r.evaluateCandidate(ctx)

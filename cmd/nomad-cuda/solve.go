@@ -31,13 +31,19 @@ Usage: nomad-cuda solve [options] MODEL
 
   Solves the linear program in MODEL, an MPS file (fixed or free; plain, gzip,
   bzip2 or zstd). The result goes to stdout and progress to stderr. SIGINT or
-  SIGTERM stops the solve and releases the GPU.
+  SIGTERM stops the solve, writes a checkpoint and releases the GPU.
 
 Options:
 
   -backend=auto|cuda|cpu
     Where to solve. auto, the default, uses the CPU only if the machine has no
     GPU and CUDA_VISIBLE_DEVICES assigns none.
+
+  -checkpoint-dir=DIR
+    Keep a checkpoint in DIR, and resume from it. Solves may share DIR.
+
+  -checkpoint-period=DURATION
+    The time between checkpoints. The default is 1m; 0 means only at a cancel.
 
   -cuda-library=PATH
     The CUDA driver to load. The default is the system's libcuda.so.1.
@@ -48,8 +54,14 @@ Options:
   -output=FILE
     Write the solution to FILE, atomically, in the format of HiGHS.
 
+  -presolve=false
+    Solve the model as it is given, without reducing it first.
+
   -relax
     Treat integer variables as continuous instead of refusing the model.
+
+  -skip-pool-reservation
+    Do not reserve address space for the CUDA driver's memory pools.
 
   -threads=N
     The most threads for the CPU back end. The default is every allowed CPU.
@@ -64,7 +76,8 @@ Exit status:
 
   0  optimal, infeasible, unbounded or time limit
   64 usage            65 invalid model      69 GPU fault    70 sticky CUDA error
-  71 GPU memory full  73 cannot write FILE  75 cancelled    1  anything else
+  71 GPU memory full  73 cannot write       75 cancelled    78 pools refused
+  1  anything else
 `)
 }
 
@@ -79,10 +92,14 @@ func parseSolveFlags(args []string) (solveFlags, error) {
 	set := flag.NewFlagSet("solve", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	set.StringVar((*string)(&f.Backend), "backend", string(f.Backend), "")
+	set.StringVar(&f.CheckpointDir, "checkpoint-dir", "", "")
+	period := set.String("checkpoint-period", f.CheckpointPeriod.String(), "")
 	set.StringVar(&f.cudaLibrary, "cuda-library", "", "")
 	set.BoolVar(&f.json, "json", false, "")
 	set.StringVar(&f.output, "output", "", "")
+	presolve := set.Bool("presolve", true, "")
 	set.BoolVar(&f.relax, "relax", false, "")
+	set.BoolVar(&f.SkipPoolReservation, "skip-pool-reservation", false, "")
 	set.IntVar(&f.Threads, "threads", f.Threads, "")
 	timeLimit := set.String("time-limit", "0", "")
 	set.Float64Var(&f.Tolerance, "tolerance", f.Tolerance, "")
@@ -93,7 +110,10 @@ func parseSolveFlags(args []string) (solveFlags, error) {
 	if set.NArg() != 1 {
 		return f, fmt.Errorf("solve takes one MODEL, after the options, but got %d arguments", set.NArg())
 	}
-	f.model = set.Arg(0)
+	f.model, f.SkipPresolve = set.Arg(0), !*presolve
+	if f.CheckpointPeriod, err = options.ParseCheckpointPeriod(*period); err != nil {
+		return f, err
+	}
 	if f.TimeLimit, err = options.ParseTimeLimit(*timeLimit); err != nil {
 		return f, err
 	}
@@ -131,18 +151,26 @@ func (c solveCommand) Run(args []string) int {
 	if err != nil {
 		return c.exit(solver.ExitCode(err), err)
 	}
-	if f.output != "" && result.Status != solver.Cancelled {
+	if result.Status == solver.Cancelled {
+		return c.finish(f, report)
+	}
+	if f.output != "" {
 		if err := writeSolutionFile(f.output, model, result); err != nil {
 			c.finish(f, report) // the objective is still worth having
 			return c.exit(exitcode.CannotWrite, err)
 		}
 	}
+	if err := result.RemoveCheckpoint(); err != nil {
+		warn(printable(err.Error()))
+	}
 	return c.finish(f, report)
 }
 
+func (c solveCommand) log(line string) { fmt.Fprintln(c.err, printable(line)) }
+
 // solve holds the back end for no longer than the solve itself.
 func (c solveCommand) solve(ctx context.Context, f solveFlags, model *lp.Model) (solver.Result, solveReport, error) {
-	backend, fallback, err := solver.Open(f.Options, f.cudaLibrary)
+	backend, fallback, err := solver.Open(f.Options, f.cudaLibrary, c.log)
 	if err != nil {
 		return solver.Result{}, solveReport{}, err
 	}
@@ -152,8 +180,8 @@ func (c solveCommand) solve(ctx context.Context, f solveFlags, model *lp.Model) 
 	fmt.Fprintf(c.err, "Back end: %s, on %s%s\n", backend.Kind(), backend.Device(), fallback)
 	fmt.Fprintf(c.err, "Model: %d rows, %d columns, %d nonzeros\n", model.Rows.Len(), model.Columns.Len(), len(model.A.Value))
 
-	log := progressLog{out: c.err}
-	result, err := solver.Solve(ctx, model, backend, solver.Config{Options: f.Options, Progress: log.print})
+	progress := progressLog{out: c.err}
+	result, err := solver.Solve(ctx, model, backend, solver.Config{Options: f.Options, Progress: progress.print, Log: c.log})
 	if closeErr := backend.Close(); err == nil {
 		err = closeErr
 	}
@@ -174,14 +202,19 @@ func (c solveCommand) finish(f solveFlags, report solveReport) int {
 
 // exit reports err on one line, which is the last of stderr.
 func (c solveCommand) exit(code int, err error) int {
+	c.fail(errors.New(printable(err.Error())))
+	return code
+}
+
+// printable makes one line of text, with no control characters.
+func printable(text string) string {
 	var line strings.Builder
-	for _, r := range strings.ReplaceAll(err.Error(), "\n", "; ") {
+	for _, r := range strings.ReplaceAll(text, "\n", "; ") {
 		if strconv.IsPrint(r) {
 			line.WriteRune(r)
 		} else {
 			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
 		}
 	}
-	c.fail(errors.New(line.String()))
-	return code
+	return line.String()
 }

@@ -27,18 +27,22 @@ func (p *solveProcess) seeing(devices string) *solveProcess {
 func (p *solveProcess) startSlowly(node *simgpu.Node) *solveProcess {
 	p.must(node.SetLaunchDelay(0, 10*time.Millisecond))
 	p.must(p.Start())
-	deadline := time.Now().Add(time.Minute)
-	for range time.Tick(time.Millisecond) {
+	p.await("launched no kernel", func() bool {
 		contexts, err := node.Contexts(0)
 		p.must(err)
-		if len(contexts) == 1 && contexts[0].Launches > 0 {
-			break
-		}
+		return len(contexts) == 1 && contexts[0].Launches > 0
+	})
+	return p
+}
+
+func (p *solveProcess) await(failure string, condition func() bool) {
+	p.t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for tick := time.Tick(time.Millisecond); !condition(); <-tick {
 		if time.Now().After(deadline) {
-			p.t.Fatal("the solve launched no kernel")
+			p.t.Fatal("the solve", failure)
 		}
 	}
-	return p
 }
 
 // released checks that the one context the process made was closed in order.

@@ -17,6 +17,7 @@ type solveReport struct {
 	Status         solver.Status   `json:"status"`
 	Objective      *float64        `json:"objective"`
 	Iterations     int             `json:"iterations"`
+	ResumedFrom    int             `json:"resumed_from"`
 	Seconds        float64         `json:"seconds"`
 	Backend        options.Backend `json:"backend"`
 	Device         string          `json:"device"`
@@ -27,7 +28,7 @@ type solveReport struct {
 
 func newSolveReport(backend solver.Backend, result solver.Result) solveReport {
 	r := solveReport{
-		Status: result.Status, Iterations: result.Iterations, Seconds: result.Elapsed.Seconds(),
+		Status: result.Status, Iterations: result.Iterations, ResumedFrom: result.ResumedFrom, Seconds: result.Elapsed.Seconds(),
 		Backend: backend.Kind(), Device: backend.Device(),
 	}
 	if s := result.Solution; s != nil {

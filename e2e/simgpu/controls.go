@@ -29,6 +29,12 @@ func (n *Node) SetPoisonOnKill(gpu int, probability float64) error {
 	return n.update(gpu, func(g *C.struct_sim_gpu) { g.poison_on_kill = C.double(probability) })
 }
 
+// SetAddressSpace bounds what each process can reserve for memory pools and
+// with cuMemAddressReserve. It starts at 128 TiB, and Heal leaves it as it is.
+func (n *Node) SetAddressSpace(gpu int, bytes uint64) error {
+	return n.update(gpu, func(g *C.struct_sim_gpu) { g.address_space_bytes = C.uint64_t(bytes) })
+}
+
 // FailContexts makes every later call of the live contexts return code, with no
 // Xid and no harm to the GPU.
 func (n *Node) FailContexts(gpu int, code cudaerr.Code) error {

@@ -32,6 +32,8 @@ type Config struct {
 	// CUDAVersion is the driver's, which limits the PTX that it loads. The
 	// default is 12080, for 12.8.
 	CUDAVersion int
+	// NoMemoryPools makes GPUs that do not support stream-ordered allocation.
+	NoMemoryPools bool
 	// MissingSymbols are left out of the node's libraries. Versions of a function,
 	// such as nvmlInit and nvmlInit_v2, are separate symbols.
 	MissingSymbols []string
@@ -122,6 +124,8 @@ func (n *Node) initialise(config Config) {
 		g.minor = C.uint32_t(i + 1) // catches code that takes one for the other
 		g.pci_bus = C.uint32_t(0x3b + 8*i)
 		g.memory_bytes = C.uint64_t(cmp.Or(config.MemoryMiB, 16<<10)) << 20
+		g.address_space_bytes = 1 << 47
+		g.has_pools = C.bool(!config.NoMemoryPools)
 		g.instances = C.int32_t(config.MIG[i])
 		for j := range config.MIG[i] {
 			setUUID(&g.instance_uuids[j], "MIG", sha256.Sum256(append(seed[:], byte(j))))

@@ -51,6 +51,8 @@ struct sim_gpu {
     int32_t instances;
     uint32_t minor, pci_bus;
     uint64_t memory_bytes;
+    uint64_t address_space_bytes; // of each process
+    bool has_pools;
     uint64_t random;
     int64_t launch_delay_ns;
     double poison_on_kill;

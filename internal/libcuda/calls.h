@@ -18,7 +18,10 @@
     X(cuCtxSetCurrent) X(cuCtxSynchronize) X(cuMemGetInfo_v2) X(cuMemAlloc_v2) X(cuMemFree_v2)   \
     X(cuMemcpyHtoD_v2) X(cuMemcpyDtoH_v2) X(cuMemcpyDtoD_v2) X(cuMemsetD8_v2)                    \
     X(cuModuleLoadData) X(cuModuleGetFunction) X(cuStreamCreate) X(cuStreamSynchronize)          \
-    X(cuLaunchKernel)
+    X(cuLaunchKernel) X(cuStreamBeginCapture_v2) X(cuStreamEndCapture)                           \
+    X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphExecDestroy) X(cuGraphDestroy)      \
+    X(cuDeviceGetDefaultMemPool) X(cuMemAllocAsync) X(cuMemFreeAsync) X(cuMemAddressReserve)     \
+    X(cuMemAddressFree)
 
 typedef struct {
 #define FIELD(name) __typeof__(name) *name;
@@ -75,6 +78,18 @@ IN_CONTEXT(module_load, cuModuleLoadData(m, ptx), CUmodule *m, char *ptx)
 IN_CONTEXT(module_function, cuModuleGetFunction(f, m, name), CUfunction *f, CUmodule m, char *name)
 IN_CONTEXT(stream_create, cuStreamCreate(s, 0), CUstream *s)
 IN_CONTEXT(stream_synchronize, cuStreamSynchronize(s), CUstream s)
+// Only a relaxed capture may end on another thread than it began on.
+IN_CONTEXT(capture_begin, cuStreamBeginCapture_v2(s, CU_STREAM_CAPTURE_MODE_RELAXED), CUstream s)
+IN_CONTEXT(capture_end, cuStreamEndCapture(s, g), CUstream s, CUgraph *g)
+IN_CONTEXT(capture_destroy, cuGraphDestroy(g), CUgraph g)
+IN_CONTEXT(graph_instantiate, cuGraphInstantiateWithFlags(e, g, 0), CUgraphExec *e, CUgraph g)
+IN_CONTEXT(graph_launch, cuGraphLaunch(e, s), CUgraphExec e, CUstream s)
+IN_CONTEXT(graph_destroy, cuGraphExecDestroy(e), CUgraphExec e)
+IN_CONTEXT(default_pool, cuDeviceGetDefaultMemPool(&(CUmemoryPool){0}, dev), CUdevice dev)
+IN_CONTEXT(stream_alloc, cuMemAllocAsync(p, n, s), CUstream s, CUdeviceptr *p, size_t n)
+IN_CONTEXT(stream_free, cuMemFreeAsync(p, s), CUstream s, CUdeviceptr p)
+IN_CONTEXT(address_reserve, cuMemAddressReserve(p, n, 0, 0, 0), CUdeviceptr *p, size_t n)
+IN_CONTEXT(address_free, cuMemAddressFree(p, n), CUdeviceptr p, size_t n)
 
 // stream_launch takes the arguments as offsets into one buffer, because memory
 // passed from Go may not hold pointers.

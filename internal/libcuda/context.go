@@ -7,7 +7,8 @@ import "sync"
 
 // Context owns memory, modules and streams on one device. Close releases them all.
 type Context struct {
-	calls *C.driver
+	calls  *C.driver
+	device C.CUdevice
 
 	mu     sync.RWMutex // held for reading during each call
 	handle C.CUcontext  // nil once closed
@@ -21,7 +22,7 @@ func (d Device) NewContext() (*Context, error) {
 	if err := check("cuCtxCreate", C.context_create(d.calls, d.handle, &handle)); err != nil {
 		return nil, err
 	}
-	return &Context{calls: d.calls, handle: handle}, nil
+	return &Context{calls: d.calls, device: d.handle, handle: handle}, nil
 }
 
 // Synchronize waits for all of the context's work, and reports its errors.

@@ -126,6 +126,7 @@ const (
 	MultiprocessorCount    Attribute = C.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
 	ComputeCapabilityMajor Attribute = C.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
 	ComputeCapabilityMinor Attribute = C.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+	MemoryPoolsSupported   Attribute = C.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
 )
 
 // Attribute reads one property of the device.

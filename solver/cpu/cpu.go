@@ -122,4 +122,19 @@ func (h *host) LastRay() (x, y []float64, err error) {
 	return slices.Clone(h.columns.ray), slices.Clone(h.rows.ray), nil
 }
 
+func (h *host) Save() (backend.State, error) {
+	return backend.State{
+		X: slices.Clone(h.columns.iterate), AnchorX: slices.Clone(h.columns.anchor),
+		Y: slices.Clone(h.rows.iterate), AnchorY: slices.Clone(h.rows.anchor),
+	}, nil
+}
+
+func (h *host) Restore(s backend.State) error {
+	copy(h.columns.iterate, s.X)
+	copy(h.columns.anchor, s.AnchorX)
+	copy(h.rows.iterate, s.Y)
+	copy(h.rows.anchor, s.AnchorY)
+	return nil
+}
+
 func (h *host) Close() error { return nil }

@@ -40,7 +40,18 @@ type kernels struct {
 	primalStep, dualStep, powerColumns, powerRows, measure, pickRay, scoreRay, fold *libcuda.Kernel
 }
 
+// Config says how to use the GPU.
+type Config struct {
+	// Library is the driver's path. Empty means the system's.
+	Library string
+	// SkipPoolReservation leaves the driver's memory pools unreserved.
+	SkipPoolReservation bool
+	// Log, if set, is told what became of the pools.
+	Log func(line string)
+}
+
 type gpu struct {
+	config Config
 	device libcuda.Device
 	// context is nil until the first Load.
 	context *libcuda.Context
@@ -54,10 +65,9 @@ type gpu struct {
 	partials, totals         libcuda.Ptr
 }
 
-// Open returns a back end on the first visible GPU, through the driver at
-// library, or the system's if that is empty. It creates no context yet.
-func Open(library string) (backend.Backend, error) {
-	driver, err := libcuda.Open(library)
+// Open returns a back end on the first visible GPU. It creates no context yet.
+func Open(config Config) (backend.Backend, error) {
+	driver, err := libcuda.Open(config.Library)
 	if err != nil {
 		return nil, markAbsence(err)
 	}
@@ -65,7 +75,10 @@ func Open(library string) (backend.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &gpu{device: device}, nil
+	if config.Log == nil {
+		config.Log = func(string) {}
+	}
+	return &gpu{config: config, device: device}, nil
 }
 
 func markAbsence(err error) error {
@@ -86,9 +99,15 @@ func (g *gpu) Kind() options.Backend { return options.CUDA }
 
 func (g *gpu) Device() string { return fmt.Sprintf("%s (%s)", g.device.Name, g.device.UUID) }
 
-// start creates the context and compiles the kernels.
+// start creates the context, reserves the pools and compiles the kernels.
 func (g *gpu) start() (err error) {
 	if g.context, err = g.device.NewContext(); err != nil {
+		return err
+	}
+	if g.queue.stream, err = g.context.NewStream(); err != nil {
+		return err
+	}
+	if err := g.reservePools(); err != nil {
 		return err
 	}
 	module, err := g.context.LoadModule(ptx)
@@ -105,8 +124,7 @@ func (g *gpu) start() (err error) {
 			return err
 		}
 	}
-	g.queue.stream, err = g.context.NewStream()
-	return err
+	return nil
 }
 
 // Close lets the last kernels finish before it destroys the context, and

@@ -106,6 +106,28 @@ func (g *gpu) Candidate() (p backend.Point, err error) {
 
 func (g *gpu) LastRay() (x, y []float64, err error) { return g.downloadPair(g.columns.ray, g.rows.ray) }
 
+func (g *gpu) Save() (s backend.State, err error) {
+	if g.queue.drain(); g.queue.err != nil {
+		return s, g.queue.err
+	}
+	if s.X, s.Y, err = g.downloadPair(g.columns.iterate, g.rows.iterate); err != nil {
+		return s, err
+	}
+	s.AnchorX, s.AnchorY, err = g.downloadPair(g.columns.anchor, g.rows.anchor)
+	return s, err
+}
+
+func (g *gpu) Restore(s backend.State) error {
+	for to, from := range map[libcuda.Ptr][]float64{
+		g.columns.iterate: s.X, g.columns.anchor: s.AnchorX, g.rows.iterate: s.Y, g.rows.anchor: s.AnchorY,
+	} {
+		if err := libcuda.Upload(g.context, to, from); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (g *gpu) downloadPair(columns, rows libcuda.Ptr) (x, y []float64, err error) {
 	x, y = make([]float64, g.columns.lines), make([]float64, g.rows.lines)
 	if err := libcuda.Download(g.context, x, columns); err != nil {

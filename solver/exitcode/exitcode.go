@@ -17,8 +17,11 @@ const (
 	Sticky = 70
 	// GPUMemory is a CUDA allocation that failed.
 	GPUMemory = 71
-	// CannotWrite is a solution file that could not be written.
+	// CannotWrite is a solution file or checkpoint directory that could not be written.
 	CannotWrite = 73
 	// Cancelled is an orderly exit after SIGINT or SIGTERM.
 	Cancelled = 75
+	// AddressSpace is a process with too little address space for the CUDA
+	// driver's memory pools. The GPU is not at fault.
+	AddressSpace = 78
 )

@@ -34,11 +34,20 @@ type Options struct {
 	TimeLimit time.Duration
 	// Threads caps the CPU back end. Zero means every CPU the process may use.
 	Threads int
+	// SkipPresolve solves the model as it is given.
+	SkipPresolve bool
+	// SkipPoolReservation leaves the CUDA driver's memory pools unreserved.
+	SkipPoolReservation bool
+	// CheckpointDir is where checkpoints are kept. Empty means that none are.
+	CheckpointDir string
+	// CheckpointPeriod is the time between checkpoints. With zero, one is
+	// written only when the solve is cancelled.
+	CheckpointPeriod time.Duration
 }
 
 // Default returns the settings of a solve that specifies none.
 func Default() Options {
-	return Options{Backend: Auto, Tolerance: 1e-4}
+	return Options{Backend: Auto, Tolerance: 1e-4, CheckpointPeriod: time.Minute}
 }
 
 // Validate names every setting that is out of range, and what it allows.
@@ -56,14 +65,24 @@ func (o Options) Validate() error {
 	if o.Threads < 0 || o.Threads > maxThreads {
 		errs = append(errs, fmt.Errorf("threads must be from 1 to %d, or 0 for every CPU, not %d", maxThreads, o.Threads))
 	}
+	if o.CheckpointPeriod < 0 {
+		errs = append(errs, fmt.Errorf("checkpoint period must be positive, or 0 for only at a cancel, not %v", o.CheckpointPeriod))
+	}
 	return errors.Join(errs...)
 }
 
 // ParseTimeLimit reads a duration with its unit, such as "90s".
-func ParseTimeLimit(text string) (time.Duration, error) {
-	limit, err := time.ParseDuration(text)
+func ParseTimeLimit(text string) (time.Duration, error) { return parseDuration("time limit", text) }
+
+// ParseCheckpointPeriod reads a duration with its unit, such as "90s".
+func ParseCheckpointPeriod(text string) (time.Duration, error) {
+	return parseDuration("checkpoint period", text)
+}
+
+func parseDuration(what, text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
 	if err != nil {
-		return 0, fmt.Errorf("time limit must be a duration with a unit, such as 90s or 2h, not %q", text)
+		return 0, fmt.Errorf("%s must be a duration with a unit, such as 90s or 2h, not %q", what, text)
 	}
-	return limit, nil
+	return d, nil
 }

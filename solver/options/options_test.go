@@ -8,19 +8,19 @@ import (
 )
 
 func TestValidate(t *testing.T) {
-	for _, good := range []Options{Default(), {CUDA, 1e-12, time.Hour, 1024}, {CPU, 0.1, 0, 1}} {
+	for _, good := range []Options{Default(), {Backend: CUDA, Tolerance: 1e-12, TimeLimit: time.Hour, Threads: 1024}, {Backend: CPU, Tolerance: 0.1, TimeLimit: 0, Threads: 1}} {
 		if err := good.Validate(); err != nil {
 			t.Errorf("%+v: %v", good, err)
 		}
 	}
 	for want, bad := range map[string]Options{
-		`auto, cuda or cpu, not "gpu"`: {"gpu", 1e-4, 0, 0},
-		"1e-12 to 0.1, not 0":          {Auto, 0, 0, 0},
-		"1e-12 to 0.1, not 1":          {Auto, 1, 0, 0},
-		"1e-12 to 0.1, not NaN":        {Auto, math.NaN(), 0, 0},
-		"0 for none, not -1s":          {Auto, 1e-4, -time.Second, 0},
-		"every CPU, not -1":            {Auto, 1e-4, 0, -1},
-		"every CPU, not 1025":          {Auto, 1e-4, 0, 1025},
+		`auto, cuda or cpu, not "gpu"`: {Backend: "gpu", Tolerance: 1e-4, TimeLimit: 0, Threads: 0},
+		"1e-12 to 0.1, not 0":          {Backend: Auto, Tolerance: 0, TimeLimit: 0, Threads: 0},
+		"1e-12 to 0.1, not 1":          {Backend: Auto, Tolerance: 1, TimeLimit: 0, Threads: 0},
+		"1e-12 to 0.1, not NaN":        {Backend: Auto, Tolerance: math.NaN(), TimeLimit: 0, Threads: 0},
+		"0 for none, not -1s":          {Backend: Auto, Tolerance: 1e-4, TimeLimit: -time.Second, Threads: 0},
+		"every CPU, not -1":            {Backend: Auto, Tolerance: 1e-4, TimeLimit: 0, Threads: -1},
+		"every CPU, not 1025":          {Backend: Auto, Tolerance: 1e-4, TimeLimit: 0, Threads: 1025},
 	} {
 		if err := bad.Validate(); err == nil || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%+v: got %v, want ...%s", bad, err, want)

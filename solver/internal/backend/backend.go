@@ -42,6 +42,10 @@ type Backend interface {
 	Candidate() (Point, error)
 	// LastRay returns a copy of the direction that ScoreRay last evaluated.
 	LastRay() (x, y []float64, err error)
+	// Save returns a copy of z and z0. It fails if the hardware has.
+	Save() (State, error)
+	// Restore sets z and z0.
+	Restore(s State) error
 	// Close releases the hardware.
 	Close() error
 }
@@ -64,6 +68,11 @@ type Side struct {
 // Point is a primal vector, the rows' duals and the columns' reduced costs.
 type Point struct {
 	X, Y, Reduced []float64
+}
+
+// State is what the next step depends on: z and z0.
+type State struct {
+	X, Y, AnchorX, AnchorY []float64
 }
 
 // Steps is a run of reflected Halpern steps.

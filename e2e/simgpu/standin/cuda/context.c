@@ -123,6 +123,11 @@ CUresult enter(CUcontext *context) {
     return SIM_READ(c->record->error);
 }
 
+CUresult enter_stream(CUcontext *context, CUstream stream) {
+    TRY(enter(context));
+    return stream && stream->context == *context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
 CUresult cuCtxSynchronize(void) {
     CUcontext c;
     return enter(&c);

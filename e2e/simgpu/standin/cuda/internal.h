@@ -25,6 +25,20 @@ struct CUctx_st {
     struct CUctx_st *next;
 };
 
+struct CUstream_st {
+    CUcontext context;
+    CUgraph capture; // NULL unless the stream is capturing
+    struct CUstream_st *next;
+};
+
+// A launch is a kernel and its grid, with its arguments in whole words each.
+struct launch {
+    struct host_kernel *kernel;
+    unsigned blocks, threads;
+    size_t word_count;
+    const uint64_t *words;
+};
+
 // engine guards the contexts' lists, and lets one kernel run at a time.
 // Nothing waits for a simulated GPU while holding it.
 extern pthread_mutex_t engine;
@@ -35,6 +49,13 @@ CUresult find_device(CUdevice ordinal, struct device *device);
 // enter begins each call that works in the current context: it waits out a
 // hang, and returns the context's sticky error.
 CUresult enter(CUcontext *context);
+// enter_stream is enter for a call that needs a created stream of that context.
+CUresult enter_stream(CUcontext *context, CUstream stream);
+
+// perform runs a launch. Its failure is for the next call to report.
+void perform(CUcontext context, struct launch launch);
+// capture adds a copy of a launch to a graph.
+CUresult capture(CUgraph graph, struct launch launch);
 
 // These need engine.
 void free_allocations(CUcontext context);

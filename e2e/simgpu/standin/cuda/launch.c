@@ -22,11 +22,6 @@ struct CUmod_st {
     struct CUmod_st *next;
 };
 
-struct CUstream_st {
-    CUcontext context;
-    struct CUstream_st *next;
-};
-
 #define PUSH(list, item)               \
     do {                               \
         pthread_mutex_lock(&engine);   \
@@ -93,7 +88,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     TRY(enter(&c));
     CUstream s = malloc(sizeof *s);
     if (!s) return CUDA_ERROR_OUT_OF_MEMORY;
-    s->context = c;
+    *s = (struct CUstream_st){.context = c};
     PUSH(c->streams, s);
     *stream = s;
     return CUDA_SUCCESS;
@@ -102,7 +97,8 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 CUresult cuStreamSynchronize(CUstream stream) {
     CUcontext c;
     TRY(enter(&c));
-    return stream && stream->context != c ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+    if (stream && stream->context != c) return CUDA_ERROR_INVALID_HANDLE;
+    return stream && stream->capture ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
 }
 
 // take_time waits out the GPU's launch delay, which may change meanwhile. It
@@ -119,16 +115,30 @@ static bool take_time(struct sim_context *r) {
     }
 }
 
-static CUresult run(CUcontext c, struct host_kernel *kernel, unsigned blocks, unsigned threads, void **params) {
-    uint64_t words[MAX_PARAM_WORDS], *word = words;
+static CUresult run(CUcontext c, struct launch launch) {
+    uint64_t words[MAX_PARAM_WORDS], *word = memcpy(words, launch.words, launch.word_count * 8);
     void *translated[HOST_MAX_PARAMS];
-    for (int i = 0; kernel->params[i].size; i++) {
-        struct host_param param = kernel->params[i];
-        translated[i] = memcpy(word, params[i], param.size);
+    for (int i = 0; launch.kernel->params[i].size; i++) {
+        struct host_param param = launch.kernel->params[i];
+        translated[i] = word;
         for (size_t j = 0; j < param.size / 8; j++) word[j] = translate(c, word[j], param.pointer);
         word += (param.size + 7) / 8;
     }
-    return execute(kernel, blocks, threads, translated);
+    return execute(launch.kernel, launch.blocks, launch.threads, translated);
+}
+
+void perform(CUcontext c, struct launch launch) {
+    __atomic_add_fetch(&c->record->launches, 1, __ATOMIC_RELAXED);
+    if (!take_time(c->record)) return;
+    pthread_mutex_lock(&engine);
+    CUresult fault = run(c, launch);
+    pthread_mutex_unlock(&engine);
+    if (fault != CUDA_SUCCESS) {
+        sim_lock(&node);
+        if (fault == CUDA_ERROR_ILLEGAL_ADDRESS) sim_page_fault(&node, c->record);
+        else if (!c->record->error) c->record->error = fault;
+        sim_unlock(&node);
+    }
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
@@ -141,17 +151,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || shared_bytes || extra)
         return CUDA_ERROR_NOT_SUPPORTED;
 
-    // From here on, a failure is for the next call to report.
-    __atomic_add_fetch(&c->record->launches, 1, __ATOMIC_RELAXED);
-    if (!take_time(c->record)) return CUDA_SUCCESS;
-    pthread_mutex_lock(&engine);
-    CUresult fault = run(c, function->kernel, grid_x, block_x, params);
-    pthread_mutex_unlock(&engine);
-    if (fault != CUDA_SUCCESS) {
-        sim_lock(&node);
-        if (fault == CUDA_ERROR_ILLEGAL_ADDRESS) sim_page_fault(&node, c->record);
-        else if (!c->record->error) c->record->error = fault;
-        sim_unlock(&node);
+    uint64_t words[MAX_PARAM_WORDS];
+    struct launch launch = {.kernel = function->kernel, .blocks = grid_x, .threads = block_x, .words = words};
+    for (int i = 0; launch.kernel->params[i].size; i++) {
+        memcpy(words + launch.word_count, params[i], launch.kernel->params[i].size);
+        launch.word_count += (launch.kernel->params[i].size + 7) / 8;
     }
+    if (stream && stream->capture) return capture(stream->capture, launch);
+    perform(c, launch);
     return CUDA_SUCCESS;
 }

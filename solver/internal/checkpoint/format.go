@@ -1,0 +1,134 @@
+// Package checkpoint keeps the state of a solve in a file.
+//
+// A file is a header, the four vectors of the state, and a CRC-32C of all that,
+// in little-endian order.
+package checkpoint
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+)
+
+// version changes with the layout, and with anything that changes what the
+// vectors mean: presolve, scaling and the order of the lines.
+const version = 1
+
+var (
+	magic      = [8]byte{'N', 'C', 'U', 'D', 'A', 'L', 'P', '\n'}
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errDamaged = errors.New("it is damaged")
+)
+
+// Checkpoint is all that a solve needs to go on.
+type Checkpoint struct {
+	Position
+	backend.State
+}
+
+// Position is how far a solve has come.
+type Position struct {
+	// Stage says which of the solve's problems the state belongs to.
+	Stage int64
+	// Iterations counts those of earlier stages too.
+	Iterations int64
+	Schedule   Schedule
+}
+
+// Schedule is the method's state outside the vectors.
+type Schedule struct {
+	// The primal step is Eta/Weight and the dual step Eta*Weight.
+	Eta, Weight float64
+	// Total counts all steps, and Epoch those since the last restart.
+	Total, Epoch int64
+	// The fixed-point error at the epoch's first step and at its last check.
+	FirstError, LastError float64
+	// What steers the weight.
+	Integral, BestWeight, BestImbalance float64
+}
+
+type header struct {
+	Magic         [8]byte
+	Version       int64
+	Key           key
+	Rows, Columns int64
+	Position      Position
+}
+
+func (c *Checkpoint) vectors() [][]float64 { return [][]float64{c.X, c.AnchorX, c.Y, c.AnchorY} }
+
+// Valid reports whether the method can go on from c.
+func (c *Checkpoint) Valid() bool {
+	wild := func(v float64) bool { return !(math.Abs(v) < 1e150) }
+	s := c.Schedule
+	return !slices.ContainsFunc(append(c.vectors(), []float64{s.Eta, s.Weight, s.BestWeight, s.Integral}),
+		func(vector []float64) bool { return slices.ContainsFunc(vector, wild) }) &&
+		min(s.Eta, s.Weight, s.BestWeight) > 0 && 0 <= s.Epoch && s.Epoch <= s.Total && s.Total <= c.Iterations
+}
+
+func encode(w io.Writer, k key, c *Checkpoint) error {
+	sum := crc32.New(castagnoli)
+	out := bufio.NewWriterSize(io.MultiWriter(w, sum), 1<<16) // it keeps the first error for Flush
+	h := header{Magic: magic, Version: version, Key: k, Rows: int64(len(c.Y)), Columns: int64(len(c.X)), Position: c.Position}
+	_ = binary.Write(out, binary.LittleEndian, h)
+	for _, vector := range c.vectors() {
+		for part := range slices.Chunk(vector, chunkEntries) {
+			_ = binary.Write(out, binary.LittleEndian, part)
+		}
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	return binary.Write(w, binary.LittleEndian, sum.Sum32())
+}
+
+// decode allocates nothing for a file that claims more rows and columns than lines.
+func decode(r io.Reader, k key, lines int64) (*Checkpoint, error) {
+	sum := crc32.New(castagnoli)
+	in := io.TeeReader(r, sum)
+	var h header
+	switch err := binary.Read(in, binary.LittleEndian, &h); {
+	case err != nil:
+		return nil, explain(err)
+	case h.Magic != magic:
+		return nil, errors.New("it is not a checkpoint")
+	case h.Version != version:
+		return nil, fmt.Errorf("it has version %d, and this release reads version %d", h.Version, version)
+	case h.Key != k:
+		return nil, errors.New("it belongs to another model, or to other settings")
+	case h.Rows < 0 || h.Columns < 0 || h.Rows > lines-h.Columns:
+		return nil, errDamaged
+	}
+	c := &Checkpoint{Position: h.Position, State: backend.State{
+		X: make([]float64, h.Columns), AnchorX: make([]float64, h.Columns), Y: make([]float64, h.Rows), AnchorY: make([]float64, h.Rows),
+	}}
+	for _, vector := range c.vectors() {
+		for part := range slices.Chunk(vector, chunkEntries) {
+			if err := binary.Read(in, binary.LittleEndian, part); err != nil {
+				return nil, explain(err)
+			}
+		}
+	}
+	var stored uint32
+	if err := binary.Read(r, binary.LittleEndian, &stored); err != nil {
+		return nil, explain(err)
+	}
+	if stored != sum.Sum32() || !c.Valid() {
+		return nil, errDamaged
+	}
+	return c, nil
+}
+
+func explain(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("it is truncated")
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+package solver
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/checkpoint"
+)
+
+// checkpoints is a run's dealings with its checkpoint.
+type checkpoints struct {
+	// file is nil if the run keeps none.
+	file *checkpoint.File
+	// found is what an earlier run left, until its stage takes it up.
+	found *checkpoint.Checkpoint
+	// last is when the period began.
+	last time.Time
+}
+
+// isPast reports whether an earlier run had finished the stage.
+func (c *checkpoints) isPast(s stage) bool { return c.found != nil && stage(c.found.Stage) > s }
+
+func (r *run) openCheckpoints(ctx context.Context) error {
+	if r.config.CheckpointDir == "" {
+		return nil
+	}
+	file, err := checkpoint.For(ctx, r.model, r.config.Options)
+	if err != nil {
+		return err
+	}
+	if err := file.Prepare(); err != nil {
+		return fmt.Errorf("%w %q: %w", errCheckpointDir, r.config.CheckpointDir, err)
+	}
+	found, err := file.Read()
+	r.checkpoints = checkpoints{file: file, found: found, last: time.Now()}
+	if err != nil {
+		r.ignoreCheckpoint(err.Error())
+	}
+	return nil
+}
+
+func (r *run) ignoreCheckpoint(why string) {
+	r.log("Warning: starting afresh, without the checkpoint %q: %s", r.checkpoints.file.Path, why)
+}
+
+// resume gives the back end the state that an earlier run left, and returns its
+// schedule, or nil if there is none to go on from.
+func (r *run) resume(scaled *scaledModel) (*schedule, error) {
+	c := r.checkpoints.found
+	if r.checkpoints.found = nil; c == nil {
+		return nil, nil
+	}
+	if stage(c.Stage) != r.stage || len(c.X) != scaled.Columns.Len() || len(c.Y) != scaled.Rows.Len() {
+		r.ignoreCheckpoint("it does not fit the problem")
+		return nil, nil
+	}
+	if err := r.backend.Restore(c.State); err != nil {
+		return nil, err
+	}
+	r.iterations, r.resumedFrom = int(c.Iterations), int(c.Iterations)
+	r.log("Resumed from iteration %d, in %q", c.Iterations, r.checkpoints.file.Path)
+	s := schedule(c.Schedule)
+	return &s, nil
+}
+
+func (r *run) checkpointDue() bool {
+	period := r.config.CheckpointPeriod
+	return r.checkpoints.file != nil && period > 0 && time.Since(r.checkpoints.last) >= period
+}
+
+// saveCheckpoint fails only if the back end does. The solve is worth going on
+// with even if the file cannot be written.
+func (r *run) saveCheckpoint(ctx context.Context) error {
+	if r.checkpoints.file == nil || r.schedule == nil {
+		return nil
+	}
+	state, err := r.backend.Save()
+	if err != nil {
+		return err
+	}
+	// The audit comes after the copy, so that it vouches for the hardware that made it.
+	m, err := r.backend.Measure(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := r.audit(ctx, r.scaled.figures(m)); err != nil {
+		return err
+	}
+	c := &checkpoint.Checkpoint{State: state, Position: checkpoint.Position{
+		Stage: int64(r.stage), Iterations: int64(r.iterations), Schedule: checkpoint.Schedule(*r.schedule),
+	}}
+	if !c.Valid() {
+		return nil // the iterates are diverging, which the next check deals with
+	}
+	if err := r.checkpoints.file.Write(c); err != nil {
+		r.log("Warning: cannot write the checkpoint: %v", err)
+	} else {
+		r.log("Checkpoint written at iteration %d", r.iterations)
+	}
+	r.checkpoints.last = time.Now()
+	return nil
+}
