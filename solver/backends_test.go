@@ -3,6 +3,7 @@ package solver
 import (
 	"reflect"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/cpu"
@@ -50,36 +51,31 @@ func exercise(t *testing.T, b Backend, p *backend.Problem) (numbers []float64) {
 }
 
 func scaledProblem(t testing.TB, m *lp.Model) *backend.Problem {
-	s, err := scale(t.Context(), m)
+	s, err := scale(t.Context(), m, 1)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return &s.Problem
 }
 
-// repeated returns a problem of n independent copies of p, which is far quicker
-// than scaling a model of that size.
-func repeated(p *backend.Problem, n int) *backend.Problem {
-	out := &backend.Problem{}
-	for k := range n {
-		out.Cost = append(out.Cost, p.Cost...)
-		add := func(to, from *backend.Side, width int) {
-			for _, start := range from.A.Start[:from.Len()] {
-				to.A.Start = append(to.A.Start, int32(len(to.A.Index))+start)
-			}
-			for _, index := range from.A.Index {
-				to.A.Index = append(to.A.Index, int32(k*width)+index)
-			}
-			to.A.Value, to.Unscale = append(to.A.Value, from.A.Value...), append(to.Unscale, from.Unscale...)
-			to.Lower, to.Upper = append(to.Lower, from.Lower...), append(to.Upper, from.Upper...)
+// withLengths returns a problem that has a column of each length, and as many
+// rows as the longest.
+func withLengths(t testing.TB, lengths ...int) *backend.Problem {
+	random, rows := seeded(1), slices.Max(lengths)
+	m := &lp.Model{A: lp.Matrix{Start: []int32{0}}}
+	for range rows {
+		m.Rows.Append(random.Float64(), 1+random.Float64())
+	}
+	for _, length := range lengths {
+		first := random.IntN(rows)
+		for e := range length {
+			m.A.Index, m.A.Value = append(m.A.Index, int32((first+e)%rows)), append(m.A.Value, random.NormFloat64())
 		}
-		add(&out.Rows, &p.Rows, p.Columns.Len())
-		add(&out.Columns, &p.Columns, p.Rows.Len())
+		m.A.Start = append(m.A.Start, int32(len(m.A.Value)))
+		m.Cost = append(m.Cost, random.NormFloat64())
+		m.Columns.Append(-random.Float64(), inf)
 	}
-	for _, s := range []*backend.Side{&out.Rows, &out.Columns} {
-		s.A.Start = append(s.A.Start, int32(len(s.A.Index)))
-	}
-	return out
+	return scaledProblem(t, m)
 }
 
 func TestKernelsMatchTheCPUAtEveryGridShape(t *testing.T) {
@@ -92,22 +88,23 @@ func TestKernelsMatchTheCPUAtEveryGridShape(t *testing.T) {
 		m, _ := constructed(seeded(size[0]), size[0], size[1])
 		check(scaledProblem(t, m))
 	}
-	m, _ := constructed(seeded(1), 2, 1000)
-	check(repeated(scaledProblem(t, m), 530)) // more columns than the largest grid has threads
+	// Each side of the lengths at which a line goes to a warp and to a block.
+	check(withLengths(t, 0, 1, 64, 65, 128, 129, 130, 4096, 4097, 5000))
+	check(withLengths(t, 129))
+	check(withLengths(t, slices.Repeat([]int{130, 1}, 140)...))
+	check(withLengths(t, slices.Repeat([]int{1, 2}, 265_000)...)) // more columns than the largest grid has threads
 }
 
 func TestThreadsChangeNoResult(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
-	m, _ := constructed(seeded(1), 100, 100)
-	p := repeated(scaledProblem(t, m), 700)
+	p := withLengths(t, append(slices.Repeat([]int{3, 8, 70}, 2000), 3000)...)
 	expectNear(t, "number", 0, exercise(t, cpu.New(3), p), exercise(t, cpu.New(1), p)...)
 }
 
 // Run it with -cpu 1,2,4.
 func BenchmarkCPUStep(b *testing.B) {
-	m, _ := constructed(seeded(1), 1000, 2000)
 	host := cpu.New(0)
-	if err := host.Load(b.Context(), repeated(scaledProblem(b, m), 50)); err != nil {
+	if err := host.Load(b.Context(), withLengths(b, append(slices.Repeat([]int{2, 3, 7}, 30_000), 40_000)...)); err != nil {
 		b.Fatal(err)
 	}
 	b.ResetTimer()

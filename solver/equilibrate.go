@@ -3,95 +3,133 @@ package solver
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/team"
 	"github.com/nomad-cuda/nomad-cuda/solver/lp"
 )
 
-// equilibrator finds row and column factors that bring the entries of a matrix
-// near to one another. It leaves the matrix itself alone.
-type equilibrator struct {
-	a             *lp.Matrix
-	rows, columns lineStats
+const (
+	geometricPasses = 12
+	ruizPasses      = 10
+	// maxFactor bounds scaling, so that no valid model overflows. A non-finite
+	// number can then be blamed on the hardware.
+	maxFactor = 1e20
+	// normBound is the most that the norm of A can be after Pock-Chambolle scaling.
+	normBound = 1.0
+	// sweepEntries is how much of a matrix a thread takes at a time.
+	sweepEntries = 32 << 10
+)
+
+// factors scale the rows, or the columns.
+type factors struct {
+	a *lp.Matrix
+	// next is what the pass under way makes of now.
+	now, next []float64
 }
 
-// lineStats holds, for each row or each column, its factor and a summary of its
-// scaled entries.
-type lineStats struct {
-	factor  []float64
-	entries []magnitudes
+func newFactors(a *lp.Matrix) *factors {
+	return &factors{a: a, now: slices.Repeat([]float64{1}, a.Lines()), next: make([]float64, a.Lines())}
 }
 
-// magnitudes summarises nonzero entries. It is all zero for an empty line.
-type magnitudes struct {
-	least, most, sum float64
+// adopt ends a pass, and reports whether it changed anything.
+func (f *factors) adopt() bool {
+	f.now, f.next = f.next, f.now
+	return !slices.Equal(f.now, f.next)
 }
 
-func (m *magnitudes) add(v float64) {
-	if m.least == 0 || v < m.least {
-		m.least = v
+// rule gives a line's new factor from its old one, its entries, and the factors
+// across it.
+type rule func(factor float64, index []int32, value, across []float64) float64
+
+// Magnitudes are compared as their bits, which needs no branch.
+func geometric(factor float64, index []int32, value, across []float64) float64 {
+	least, most := uint64(math.MaxUint64), uint64(0)
+	for e, k := range index {
+		bits := math.Float64bits(value[e]*across[k]) << 1
+		least, most = min(least, bits-1), max(most, bits) // a zero wraps round, and is not the least
 	}
-	if v > m.most {
-		m.most = v
+	if most == 0 {
+		return factor
 	}
-	m.sum += v
+	mean := math.Sqrt(math.Float64frombits((least+1)>>1)) * math.Sqrt(math.Float64frombits(most>>1))
+	return backend.Clamp(1/mean, 1/maxFactor, maxFactor)
 }
 
-func newLineStats(n int) lineStats {
-	s := lineStats{factor: make([]float64, n), entries: make([]magnitudes, n)}
-	for k := range s.factor {
-		s.factor[k] = 1
+func ruiz(factor float64, index []int32, value, across []float64) float64 {
+	var most uint64
+	for e, k := range index {
+		most = max(most, math.Float64bits(value[e]*across[k])<<1)
 	}
-	return s
+	if most == 0 {
+		return factor
+	}
+	return backend.Clamp(math.Sqrt(factor/math.Float64frombits(most>>1)), 1/maxFactor, maxFactor)
 }
 
-// equilibrate applies geometric, Ruiz and Pock-Chambolle scaling, in that order.
-func (e *equilibrator) equilibrate(ctx context.Context) error {
-	geometric := func(m magnitudes) float64 { return math.Sqrt(m.least) * math.Sqrt(m.most) }
-	ruiz := func(m magnitudes) float64 { return math.Sqrt(m.most) }
+func pockChambolle(factor float64, index []int32, value, across []float64) float64 {
+	sum := 0.0
+	for e, k := range index {
+		sum += math.Abs(value[e] * across[k])
+	}
+	if sum == 0 {
+		return factor
+	}
 	// Dividing by more than Pock and Chambolle ask keeps the norm within normBound.
-	pockChambolle := func(m magnitudes) float64 { return math.Sqrt(max(m.sum, 1/maxFactor)) }
+	return factor / math.Sqrt(max(sum*factor, 1/maxFactor))
+}
 
+// equilibrate applies geometric, Ruiz and Pock-Chambolle scaling to both copies
+// of the matrix, and returns the factors that it multiplied them by.
+func equilibrate(ctx context.Context, p *backend.Problem, threads int) (rowFactor, columnFactor []float64, err error) {
+	rows, columns := newFactors(&p.Rows.A), newFactors(&p.Columns.A)
+	pass := func(r rule, f, across *factors) *factors {
+		sweep(ctx, f.a, threads, func(from, to int) {
+			for k := from; k < to; k++ {
+				index, value := f.a.Line(k)
+				f.next[k] = r(f.now[k], index, value, across.now)
+			}
+		})
+		return f
+	}
+	both := func(r rule) bool {
+		pass(r, rows, columns)
+		changed := pass(r, columns, rows).adopt()
+		return rows.adopt() || changed
+	}
 	for range geometricPasses {
-		if err := e.pass(ctx, geometric, maxFactor, &e.rows); err != nil {
-			return err
-		}
-		if err := e.pass(ctx, geometric, maxFactor, &e.columns); err != nil {
-			return err
+		changed := pass(geometric, rows, columns).adopt()
+		if changed = pass(geometric, columns, rows).adopt() || changed; !changed || ctx.Err() != nil {
+			break
 		}
 	}
 	for range ruizPasses {
-		if err := e.pass(ctx, ruiz, maxFactor, &e.rows, &e.columns); err != nil {
-			return err
+		if !both(ruiz) || ctx.Err() != nil {
+			break
 		}
 	}
-	return e.pass(ctx, pockChambolle, math.Inf(1), &e.rows, &e.columns)
+	both(pockChambolle)
+
+	for f, across := range map[*factors]*factors{rows: columns, columns: rows} {
+		sweep(ctx, f.a, threads, func(from, to int) {
+			for k := from; k < to; k++ {
+				index, value := f.a.Line(k)
+				for e, other := range index {
+					value[e] *= f.now[k] * across.now[other] // rounds alike in both copies
+				}
+			}
+		})
+	}
+	return rows.now, columns.now, ctx.Err()
 }
 
-// pass divides each line of the given sides by what divisor makes of its
-// entries, keeping its factor between 1/limit and limit.
-func (e *equilibrator) pass(ctx context.Context, divisor func(magnitudes) float64, limit float64, sides ...*lineStats) error {
-	clear(e.rows.entries)
-	err := eachLine(ctx, e.a, func(j int) {
-		var column magnitudes
-		index, value := e.a.Line(j)
-		for k, i := range index {
-			if v := math.Abs(value[k]) * e.rows.factor[i] * e.columns.factor[j]; v > 0 {
-				column.add(v)
-				e.rows.entries[i].add(v)
-			}
-		}
-		e.columns.entries[j] = column
-	})
-	if err != nil {
-		return err
+// sweep visits runs of lines that cover a, unless ctx ends.
+func sweep(ctx context.Context, a *lp.Matrix, threads int, visit func(from, to int)) {
+	chunks := len(a.Value)/sweepEntries + 1
+	edge := func(chunk int) int {
+		line, _ := slices.BinarySearch(a.Start[:a.Lines()], int32(chunk*sweepEntries))
+		return line
 	}
-	for _, side := range sides {
-		for k, m := range side.entries {
-			if m.most > 0 {
-				side.factor[k] = backend.Clamp(side.factor[k]/divisor(m), 1/limit, limit)
-			}
-		}
-	}
-	return nil
+	_ = team.Each(ctx, min(threads, chunks/2), chunks, func(chunk int) { visit(edge(chunk), edge(chunk+1)) })
 }

@@ -66,7 +66,7 @@ func evaluate(ctx context.Context, m *lp.Model, p backend.Point) (evaluation, er
 	for i := range p.Y {
 		p.Y[i] = e.price(p.Y[i], m.Rows, i)
 	}
-	err := eachLine(ctx, &m.A, func(j int) {
+	err := m.A.EachLine(ctx, func(j int) {
 		x := backend.Clamp(p.X[j], m.Columns.Lower[j], m.Columns.Upper[j])
 		p.X[j], p.Reduced[j] = x, e.price(p.Reduced[j], m.Columns, j)
 		cost := sense(m) * m.Cost[j]
@@ -124,8 +124,7 @@ func (r *run) evaluateCandidate(ctx context.Context) (evaluation, error) {
 	if err != nil {
 		return evaluation{}, err
 	}
-	r.scaled.unscale(p)
-	e, err := evaluate(ctx, r.scaled.original, p)
+	e, err := evaluate(ctx, r.scaled.source, r.scaled.unscale(p))
 	if err == nil && !finite(e.primalResidual+e.dualResidual+e.primalObjective+e.dualObjective) {
 		err = wrongResult(r.backend, errors.New("its point is not finite"))
 	}

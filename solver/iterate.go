@@ -11,6 +11,7 @@ import (
 
 // iterate runs the method on the loaded problem until it reaches a verdict.
 func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (Status, *Solution, error) {
+	norms := normsOf(scaled.source.Rows, scaled.source.Cost)
 	for {
 		steps := s.next()
 		if r.scaled == nil {
@@ -29,7 +30,7 @@ func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (St
 		}
 
 		reported := r.scaled.figures(m)
-		quality := reported.quality(r.scaled.original, r.scaled.norms)
+		quality := reported.quality(scaled.source, norms)
 		if r.config.Progress != nil {
 			r.config.Progress(Progress{Quality: quality, Iterations: r.iterations, Elapsed: time.Since(r.started)})
 		}

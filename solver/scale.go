@@ -3,93 +3,61 @@ package solver
 import (
 	"context"
 	"math"
-	"slices"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
 	"github.com/nomad-cuda/nomad-cuda/solver/lp"
 )
 
-const (
-	geometricPasses = 12
-	ruizPasses      = 10
-	// maxFactor bounds scaling, so that no valid model overflows. A non-finite
-	// number can then be blamed on the hardware.
-	maxFactor = 1e20
-	// normBound is the most that the norm of A can be after Pock-Chambolle scaling.
-	normBound = 1.0
-)
-
 // scaledModel is a model in the form that back ends solve, and the way back.
 type scaledModel struct {
 	backend.Problem
-	original *lp.Model
+	source *lp.Model
+	// Each row and column is this one of the source.
+	rowOrder, columnOrder []int32
 	// A was multiplied by these, row by row and column by column.
 	rowFactor, columnFactor []float64
 	// Then the bounds and the costs were divided by these.
 	boundScale, costScale float64
-	// norms are the original's.
-	norms norms
 }
 
-func scale(ctx context.Context, m *lp.Model) (*scaledModel, error) {
-	e := equilibrator{a: &m.A, rows: newLineStats(m.Rows.Len()), columns: newLineStats(m.Columns.Len())}
-	if err := e.equilibrate(ctx); err != nil {
+func scale(ctx context.Context, m *lp.Model, threads int) (s *scaledModel, err error) {
+	s = &scaledModel{source: m}
+	if err := s.arrange(ctx); err != nil {
 		return nil, err
 	}
-	s := &scaledModel{original: m, rowFactor: e.rows.factor, columnFactor: e.columns.factor, norms: normsOf(m.Rows, m.Cost)}
+	if s.rowFactor, s.columnFactor, err = equilibrate(ctx, &s.Problem, threads); err != nil {
+		return nil, err
+	}
 
 	s.Cost = make([]float64, len(m.Cost))
-	for j, cost := range m.Cost {
-		s.Cost[j] = sense(m) * cost * s.columnFactor[j]
+	for k, j := range s.columnOrder {
+		s.Cost[k] = sense(m) * m.Cost[j] * s.columnFactor[k]
 	}
-	s.Rows.Bounds = scaleBounds(m.Rows, func(i int) float64 { return s.rowFactor[i] })
-	equilibrated := normsOf(s.Rows.Bounds, s.Cost)
+	equilibrated := normsOf(scaleBounds(m.Rows, s.rowOrder, func(i int) float64 { return s.rowFactor[i] }), s.Cost)
 	s.boundScale, s.costScale = 1+equilibrated.bounds, 1+equilibrated.cost
 	for j := range s.Cost {
 		s.Cost[j] /= s.costScale
 	}
-	s.Rows.Bounds = scaleBounds(m.Rows, func(i int) float64 { return s.rowFactor[i] / s.boundScale })
-	s.Columns.Bounds = scaleBounds(m.Columns, func(j int) float64 { return 1 / (s.columnFactor[j] * s.boundScale) })
+	s.Rows.Bounds = scaleBounds(m.Rows, s.rowOrder, func(i int) float64 { return s.rowFactor[i] / s.boundScale })
+	s.Columns.Bounds = scaleBounds(m.Columns, s.columnOrder, func(j int) float64 { return 1 / (s.columnFactor[j] * s.boundScale) })
 	s.Rows.Unscale, s.Columns.Unscale = quotients(s.boundScale, s.rowFactor), quotients(s.costScale, s.columnFactor)
-	return s, s.scaleMatrix(ctx)
+	return s, ctx.Err()
 }
 
-// scaleMatrix stores the scaled matrix both by columns and by rows.
-func (s *scaledModel) scaleMatrix(ctx context.Context) error {
-	a := &s.original.A
-	nonzeros := len(a.Value)
-	columns := lp.Matrix{Start: a.Start, Index: a.Index, Value: make([]float64, nonzeros)}
-	rows := lp.Matrix{Start: make([]int32, s.Rows.Len()+1), Index: make([]int32, nonzeros), Value: make([]float64, nonzeros)}
-	for _, i := range a.Index {
-		rows.Start[i+1]++
+// unscale turns a back end's point into one of the source.
+func (s *scaledModel) unscale(p backend.Point) backend.Point {
+	out := backend.Point{X: make([]float64, len(p.X)), Y: make([]float64, len(p.Y)), Reduced: make([]float64, len(p.X))}
+	for k, j := range s.columnOrder {
+		out.X[j] = p.X[k] * (s.boundScale * s.columnFactor[k])
+		out.Reduced[j] = p.Reduced[k] * (s.costScale / s.columnFactor[k])
 	}
-	for i := range rows.Lines() {
-		rows.Start[i+1] += rows.Start[i]
+	for k, i := range s.rowOrder {
+		out.Y[i] = p.Y[k] * (s.costScale * s.rowFactor[k])
 	}
-	s.Columns.A, s.Rows.A = columns, rows
-	free := slices.Clone(rows.Start)
-	return eachLine(ctx, a, func(j int) {
-		for e := a.Start[j]; e < a.Start[j+1]; e++ {
-			i := a.Index[e]
-			columns.Value[e] = a.Value[e] * s.rowFactor[i] * s.columnFactor[j]
-			rows.Index[free[i]], rows.Value[free[i]] = int32(j), columns.Value[e]
-			free[i]++
-		}
-	})
+	return out
 }
 
-// unscale turns a back end's point, in place, into one of the original model.
-func (s *scaledModel) unscale(p backend.Point) {
-	for j, factor := range s.columnFactor {
-		p.X[j] *= s.boundScale * factor
-		p.Reduced[j] *= s.costScale / factor
-	}
-	for i, factor := range s.rowFactor {
-		p.Y[i] *= s.costScale * factor
-	}
-}
-
-// figures returns a back end's measures in the original model's units.
+// figures returns a back end's measures in the source's units.
 func (s *scaledModel) figures(m backend.Measures) figures {
 	return figures{
 		primalResidual:  math.Sqrt(m.PrimalResidual),
@@ -99,10 +67,10 @@ func (s *scaledModel) figures(m backend.Measures) figures {
 	}
 }
 
-func scaleBounds(b lp.Bounds, factor func(k int) float64) lp.Bounds {
+func scaleBounds(b lp.Bounds, order []int32, factor func(k int) float64) lp.Bounds {
 	scaled := lp.Bounds{Lower: make([]float64, b.Len()), Upper: make([]float64, b.Len())}
-	for k := range b.Lower {
-		scaled.Lower[k], scaled.Upper[k] = b.Lower[k]*factor(k), b.Upper[k]*factor(k)
+	for k, line := range order {
+		scaled.Lower[k], scaled.Upper[k] = b.Lower[line]*factor(k), b.Upper[line]*factor(k)
 	}
 	return scaled
 }
@@ -113,15 +81,4 @@ func quotients(numerator float64, denominators []float64) []float64 {
 		q[k] = numerator / d
 	}
 	return q
-}
-
-// eachLine visits the lines of a in order, unless ctx ends first.
-func eachLine(ctx context.Context, a *lp.Matrix, visit func(k int)) error {
-	for k := range a.Lines() {
-		if k%64 == 0 && ctx.Err() != nil {
-			return ctx.Err()
-		}
-		visit(k)
-	}
-	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/checkpoint"
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/team"
 	"github.com/nomad-cuda/nomad-cuda/solver/lp"
 	"github.com/nomad-cuda/nomad-cuda/solver/options"
 )
@@ -188,7 +189,7 @@ func (r *run) optimise(ctx context.Context, stage stage, model *lp.Model) (Statu
 		e, err := evaluate(ctx, model, separableOptimum(model))
 		return Optimal, e.solution(r.config.Tolerance), err
 	}
-	scaled, err := scale(ctx, model)
+	scaled, err := scale(ctx, model, team.Allowed(r.config.Threads))
 	if err != nil {
 		return "", nil, err
 	}

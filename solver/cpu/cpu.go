@@ -2,25 +2,30 @@
 package cpu
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/team"
 	"github.com/nomad-cuda/nomad-cuda/solver/options"
 )
+
+// threadWork is the least work in a step that repays another thread.
+const threadWork = 40 << 10
 
 // side is the rows with their vector y, or the columns with their vector x.
 type side struct {
 	*backend.Side
-	chunks                                chunks
-	iterate, anchor, candidate, step, ray []float64
+	packed                                         backend.Packed
+	chunks                                         []chunk
+	work                                           int
+	iterate, anchor, candidate, step, ray, product []float64
 }
 
 type host struct {
-	threads            int
+	// threads are allowed, and busy is how many the problem has work for.
+	threads, busy      int
 	problem            *backend.Problem
 	rows, columns      side
 	reflected, reduced []float64
@@ -29,8 +34,7 @@ type host struct {
 // New returns a back end that uses at most the given number of threads, or for
 // zero as many as the process's CPU allowance. Small models use fewer.
 func New(threads int) backend.Backend {
-	allowed := runtime.GOMAXPROCS(0)
-	return &host{threads: min(cmp.Or(threads, allowed), allowed)}
+	return &host{threads: team.Allowed(threads)}
 }
 
 func (h *host) Kind() options.Backend { return options.CPU }
@@ -42,66 +46,35 @@ func (h *host) Device() string {
 	return fmt.Sprintf("CPU, up to %d threads", h.threads)
 }
 
-func (h *host) Load(ctx context.Context, p *backend.Problem) error {
+func (h *host) Load(ctx context.Context, p *backend.Problem) (err error) {
 	h.problem = p
-	h.rows, h.columns = h.newSide(&p.Rows), h.newSide(&p.Columns)
+	if h.rows, err = newSide(ctx, &p.Rows); err != nil {
+		return err
+	}
+	if h.columns, err = newSide(ctx, &p.Columns); err != nil {
+		return err
+	}
 	h.reflected, h.reduced = make([]float64, len(p.Cost)), make([]float64, len(p.Cost))
-	return ctx.Err()
+	h.busy = min(h.threads, (h.rows.work+h.columns.work)/threadWork)
+	return nil
 }
 
-func (h *host) newSide(s *backend.Side) side {
-	vector := func() []float64 { return make([]float64, s.Len()) }
-	return side{
-		Side: s, chunks: newChunks(&s.A, h.threads),
-		iterate: vector(), anchor: vector(), candidate: vector(), step: vector(), ray: vector(),
+func newSide(ctx context.Context, from *backend.Side) (s side, err error) {
+	vector := func() []float64 { return make([]float64, from.Len()) }
+	s = side{
+		Side: from, iterate: vector(), anchor: vector(), candidate: vector(), step: vector(), ray: vector(),
+		product: make([]float64, from.Len()+lanes),
 	}
+	s.packed, err = backend.Pack(ctx, &from.A, lanes, maxShort)
+	s.chunks, s.work = divide(&s.packed, from.Len())
+	return s, err
 }
 
 func (h *host) Iterate(ctx context.Context, steps backend.Steps) (int, error) {
-	var (
-		pull   float64
-		record bool
-	)
-	primal := func(_, from, to int) { h.primalStep(from, to, steps.Tau, pull, record) }
-	dual := func(_, from, to int) { h.dualStep(from, to, steps.Sigma, pull, record) }
-	for i := range steps.Count {
-		if err := ctx.Err(); err != nil {
-			return i, err
-		}
-		pull, record = steps.Pull(i), i == steps.Count-1
-		h.columns.chunks.each(primal)
-		h.rows.chunks.each(dual)
-	}
-	return steps.Count, nil
-}
-
-func (h *host) primalStep(from, to int, tau, pull float64, record bool) {
-	s, cost, y := &h.columns, h.problem.Cost, h.rows.iterate
-	for j := from; j < to; j++ {
-		x := s.iterate[j]
-		target := x - tau*(cost[j]-s.A.Dot(j, y))
-		next := backend.Clamp(target, s.Lower[j], s.Upper[j])
-		if record {
-			s.candidate[j], s.step[j], h.reduced[j] = next, next-x, (next-target)/tau
-		}
-		reflected := 2*next - x
-		h.reflected[j] = reflected
-		s.iterate[j] = reflected + pull*(s.anchor[j]-reflected)
-	}
-}
-
-func (h *host) dualStep(from, to int, sigma, pull float64, record bool) {
-	s, inverse := &h.rows, 1/sigma
-	for i := from; i < to; i++ {
-		y := s.iterate[i]
-		target := s.A.Dot(i, h.reflected) - y*inverse
-		next := sigma * (backend.Clamp(target, s.Lower[i], s.Upper[i]) - target)
-		if record {
-			s.candidate[i], s.step[i] = next, next-y
-		}
-		reflected := 2*next - y
-		s.iterate[i] = reflected + pull*(s.anchor[i]-reflected)
-	}
+	rows, columns := h.rows.chunks, h.columns.chunks
+	return team.Run(ctx, h.busy, steps.Count,
+		team.Phase{Chunks: len(columns), Do: func(i, c int) { h.primalStep(columns[c], steps, i) }},
+		team.Phase{Chunks: len(rows), Do: func(i, c int) { h.dualStep(rows[c], steps, i) }})
 }
 
 func (h *host) Restart() error {

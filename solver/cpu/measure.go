@@ -4,7 +4,16 @@ import (
 	"context"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/team"
 )
+
+// collect returns what do makes of each of a side's chunks, in order. The
+// results are incomplete if ctx ends.
+func collect[T any](ctx context.Context, h *host, s *side, do func(c chunk) T) []T {
+	results := make([]T, len(s.chunks))
+	_ = team.Each(ctx, h.busy, len(results), func(c int) { results[c] = do(s.chunks[c]) })
+	return results
+}
 
 func (h *host) StartPower(q []float64) error {
 	copy(h.rows.ray, q)
@@ -12,15 +21,12 @@ func (h *host) StartPower(q []float64) error {
 }
 
 func (h *host) PowerStep(ctx context.Context, scale float64) (total backend.Power, err error) {
-	q, product := h.rows.ray, h.columns.ray
-	h.columns.chunks.each(func(_, from, to int) {
-		for j := from; j < to; j++ {
-			product[j] = scale * h.columns.A.Dot(j, q)
-		}
-	})
-	for _, part := range collect(ctx, h.rows.chunks, func(from, to int) (p backend.Power) {
-		for i := from; i < to; i++ {
-			next := h.rows.A.Dot(i, product)
+	q, columns := h.rows.ray, &h.columns
+	_ = team.Each(ctx, h.busy, len(columns.chunks), func(c int) { columns.multiply(columns.chunks[c], q) })
+	for _, part := range collect(ctx, h, &h.rows, func(c chunk) (p backend.Power) {
+		h.rows.multiply(c, columns.product)
+		for i, to := span(c); i < to; i++ {
+			next := scale * h.rows.product[i]
 			p.Rayleigh += scale * q[i] * next
 			p.SquaredNorm += next * next
 			q[i] = next
@@ -34,14 +40,14 @@ func (h *host) PowerStep(ctx context.Context, scale float64) (total backend.Powe
 }
 
 func (h *host) Measure(ctx context.Context) (total backend.Measures, err error) {
-	for _, part := range collect(ctx, h.rows.chunks, h.measureRows) {
+	for _, part := range collect(ctx, h, &h.rows, h.measureRows) {
 		total.PrimalResidual += part.PrimalResidual
 		total.DualObjective += part.DualObjective
 		total.StepY += part.StepY
 		total.DriftY += part.DriftY
 		total.Coupling += part.Coupling
 	}
-	for _, part := range collect(ctx, h.columns.chunks, h.measureColumns) {
+	for _, part := range collect(ctx, h, &h.columns, h.measureColumns) {
 		total.DualResidual += part.DualResidual
 		total.PrimalObjective += part.PrimalObjective
 		total.DualObjective += part.DualObjective
@@ -51,24 +57,29 @@ func (h *host) Measure(ctx context.Context) (total backend.Measures, err error) 
 	return total, ctx.Err()
 }
 
-func (h *host) measureRows(from, to int) (m backend.Measures) {
+func (h *host) measureRows(c chunk) (m backend.Measures) {
 	s := &h.rows
-	for i := from; i < to; i++ {
-		y, activity := s.candidate[i], s.A.Dot(i, h.columns.candidate)
+	s.multiply(c, h.columns.candidate)
+	for i, to := span(c); i < to; i++ {
+		y, activity := s.candidate[i], s.product[i]
 		m.PrimalResidual += square(s.Unscale[i] * (activity - backend.Clamp(activity, s.Lower[i], s.Upper[i])))
 		m.DualObjective += y * backend.ActiveBound(y, s.Lower[i], s.Upper[i])
 		m.StepY += square(s.step[i])
 		m.DriftY += square(y - s.anchor[i])
-		m.Coupling += s.step[i] * s.A.Dot(i, h.columns.step)
+	}
+	s.multiply(c, h.columns.step)
+	for i, to := span(c); i < to; i++ {
+		m.Coupling += s.step[i] * s.product[i]
 	}
 	return m
 }
 
-func (h *host) measureColumns(from, to int) (m backend.Measures) {
+func (h *host) measureColumns(c chunk) (m backend.Measures) {
 	s := &h.columns
-	for j := from; j < to; j++ {
+	s.multiply(c, h.rows.candidate)
+	for j, to := span(c); j < to; j++ {
 		x, cost, reduced := s.candidate[j], h.problem.Cost[j], h.reduced[j]
-		m.DualResidual += square(s.Unscale[j] * (cost - s.A.Dot(j, h.rows.candidate) - reduced))
+		m.DualResidual += square(s.Unscale[j] * (cost - s.product[j] - reduced))
 		m.PrimalObjective += cost * x
 		m.DualObjective += reduced * backend.ActiveBound(reduced, s.Lower[j], s.Upper[j])
 		m.StepX += square(s.step[j])
@@ -81,11 +92,13 @@ func (h *host) ScoreRay(ctx context.Context, ray backend.Ray) (total backend.Ray
 	h.columns.pickRay(ray, backend.AllowedDirection)
 	h.rows.pickRay(ray, backend.AllowedDual)
 	x, y := h.columns.ray, h.rows.ray
-	rows := collect(ctx, h.rows.chunks, func(from, to int) (s backend.RayScores) {
+	rows := collect(ctx, h, &h.rows, func(c chunk) (s backend.RayScores) {
+		from, to := span(c)
 		s.AddRows(h.problem, x, y, from, to)
 		return s
 	})
-	columns := collect(ctx, h.columns.chunks, func(from, to int) (s backend.RayScores) {
+	columns := collect(ctx, h, &h.columns, func(c chunk) (s backend.RayScores) {
+		from, to := span(c)
 		s.AddColumns(h.problem, x, y, from, to)
 		return s
 	})

@@ -30,7 +30,7 @@ const (
 
 // side matches Side in kernels.cu.
 type side struct {
-	lines                                 int64
+	lines, blockLines, warpLines          int64
 	start, index                          libcuda.Ptr
 	value, lower, upper, unscale          libcuda.Ptr
 	iterate, anchor, candidate, step, ray libcuda.Ptr
@@ -57,12 +57,13 @@ type gpu struct {
 	context *libcuda.Context
 	kernels kernels
 	queue   queue
+	graphs  graphs
 
 	// memory is the one allocation that everything below lies in.
-	memory                   libcuda.Ptr
-	rows, columns            side
-	cost, reflected, reduced libcuda.Ptr
-	partials, totals         libcuda.Ptr
+	memory                    libcuda.Ptr
+	rows, columns             side
+	cost, reflected, reduced  libcuda.Ptr
+	partials, totals, control libcuda.Ptr
 }
 
 // Open returns a back end on the first visible GPU. It creates no context yet.
@@ -134,6 +135,7 @@ func (g *gpu) Close() error {
 		return nil
 	}
 	g.queue.drain()
+	g.queue.err = g.dropGraphs()
 	err := g.context.Close()
 	if g.queue.err != nil {
 		return g.queue.err

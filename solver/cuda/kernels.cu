@@ -1,8 +1,12 @@
-// The solver's kernels. Package cpu is the same arithmetic in Go, and package
-// backend defines the terms.
+// The solver's kernels. Package cpu is the same arithmetic, and package backend
+// defines the terms and the packing of the matrix.
 //
-// Three rules keep them free of races, on any grid:
-//   - a thread writes only the entries of the lines that EACH_LINE gives it;
+// Lines come longest first. The longest are multiplied by a block each, the next
+// by a warp each, and the rest by a thread each. All three read the matrix in
+// whole, aligned runs of a warp's width.
+//
+// Three rules keep the kernels free of races, on any grid:
+//   - a thread writes only the entries of the lines that it leads;
 //   - no kernel writes a vector that it also multiplies by the matrix;
 //   - a sum is left as one partial a thread, for lp_fold to finish. Without
 //     atomics, results also repeat from run to run.
@@ -11,23 +15,71 @@
 // Side is the rows with their vector y, or the columns with their vector x.
 // It matches side in cuda.go.
 typedef struct {
-    int64_t lines;
+    int64_t lines, block_lines, warp_lines;
     const int32_t *start, *index;
     const double *value, *lower, *upper, *unscale;
     double *iterate, *anchor, *candidate, *step, *ray;
 } Side;
 
+// Control matches control in iterate.go.
+typedef struct {
+    double tau, sigma;
+    int64_t first, recorded;
+} Control;
+
+// Share is one thread's part of a line: every stride-th entry from one up to
+// another. Of the line's team of threads, the one that leads gets its product.
+typedef struct {
+    int32_t line, from, to, stride, team;
+    bool leads;
+} Share;
+
 enum { STEP_RAY, CANDIDATE_RAY, DRIFT_RAY };
 
-// FOLD_THREADS matches blockThreads in queue.go.
-enum { FOLD_THREADS = 256 };
+// These match queue.go. A block's threads are a power of two between them.
+enum { WARP = 32, MAX_THREADS = 256 };
 
 #define CANCELLATION_WEIGHT 1e-6
 
 #define THREAD ((int64_t)blockIdx.x * blockDim.x + threadIdx.x)
 #define THREADS ((int64_t)gridDim.x * blockDim.x)
-#define EACH_LINE(k, side) for (int64_t k = THREAD; k < (side).lines; k += THREADS)
 #define PARTIAL(quantity) partials[(quantity) * THREADS + THREAD]
+
+// EACH_LINE is for work that needs no product.
+#define EACH_LINE(k, side) for (int64_t k = THREAD; k < (side).lines; k += THREADS)
+// In EACH_SHARE, every thread must reach each product; only then may those that
+// do not lead leave the round.
+#define EACH_SHARE(share, side) \
+    Share share;                \
+    for (int32_t task_ = blockIdx.x; find_share(&(side), task_, &share); task_ += gridDim.x)
+
+// find_share divides a task, which is one round's work for a block. It returns
+// false, for the whole block, past the last task.
+DEVICE bool find_share(const Side *s, int32_t task, Share *share) {
+    int32_t threads = blockDim.x, thread = threadIdx.x, lane = thread % WARP, warps = threads / WARP;
+    int32_t block_lines = s->block_lines, long_lines = block_lines + s->warp_lines;
+    int32_t long_tasks = block_lines + (s->warp_lines ? (long_lines - block_lines + warps - 1) / warps : 0);
+    int32_t group, offset = lane, end = long_lines;
+    share->stride = WARP;
+    if (task >= long_tasks) {
+        int32_t first = (task - long_tasks) * threads;
+        end = s->lines;
+        if (long_lines + first >= end) return false;
+        share->line = long_lines + first + thread, share->team = 1;
+        group = long_lines + (first + thread) / WARP;
+    } else if (task >= block_lines) {
+        group = share->line = block_lines + (task - block_lines) * warps + thread / WARP, share->team = WARP;
+    } else {
+        group = share->line = task, offset = thread, share->stride = share->team = threads;
+    }
+    if (share->line < end) {
+        share->from = __ldg(&s->start[group]) + offset, share->to = __ldg(&s->start[group + 1]);
+        share->leads = share->team == 1 || offset == 0;
+    } else {
+        share->from = share->to = 0, share->team = 1, share->leads = false;
+    }
+    return true;
+}
 
 DEVICE double square(double v) { return v * v; }
 
@@ -48,66 +100,94 @@ DEVICE double allowed_direction(double v, double lower, double upper) {
     return (v > 0 && !isinf(upper)) || (v < 0 && !isinf(lower)) ? 0 : v;
 }
 
-DEVICE double dot(const Side *s, int64_t line, const double *v) {
-    double sum = 0;
-    for (int32_t e = s->start[line], end = s->start[line + 1]; e < end; e++) {
-        sum += s->value[e] * v[s->index[e]];
-    }
+DEVICE double team_sum(const Share *share, double sum) {
+    if (share->team == 1) return sum;
+    for (int distance = WARP / 2; distance > 0; distance /= 2) sum += __shfl_down_sync(~0u, sum, distance);
+    if (share->team == WARP) return sum;
+    __shared__ double of_warp[MAX_THREADS / WARP];
+    __syncthreads(); // the last line's leader has read its sums
+    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = sum;
+    __syncthreads();
+    for (int warp = 1; share->leads && warp < share->team / WARP; warp++) sum += of_warp[warp];
     return sum;
 }
 
-DEVICE double dot_and_scale(const Side *s, int64_t line, const double *v, double *scale) {
+DEVICE double term(const Side *s, int32_t e, const double *v) { return __ldg(&s->value[e]) * __ldg(&v[__ldg(&s->index[e])]); }
+
+DEVICE double dot(const Side *s, const Share *share, const double *v) {
     double sum = 0;
-    *scale = 0;
-    for (int32_t e = s->start[line], end = s->start[line + 1]; e < end; e++) {
-        double term = s->value[e] * v[s->index[e]];
-        sum += term;
-        *scale += fabs(term);
+    int32_t e = share->from, stride = share->stride;
+    // Four terms at a time, so that their loads are in flight together.
+    for (; e + 3 * stride < share->to; e += 4 * stride) {
+        sum += (term(s, e, v) + term(s, e + stride, v)) + (term(s, e + 2 * stride, v) + term(s, e + 3 * stride, v));
     }
-    return sum;
+    for (; e < share->to; e += stride) sum += term(s, e, v);
+    return team_sum(share, sum);
 }
 
-// advance moves one entry of the iterate, given its plain PDHG step, and
-// returns the reflection.
-DEVICE double advance(const Side *s, int64_t k, double next, double pull, int record) {
-    double current = s->iterate[k], reflected = 2 * next - current;
-    if (record) {
-        s->candidate[k] = next;
-        s->step[k] = next - current;
+DEVICE double dot_and_scale(const Side *s, const Share *share, const double *v, double *scale) {
+    double sum = 0, magnitudes = 0;
+    for (int32_t e = share->from; e < share->to; e += share->stride) {
+        double next = term(s, e, v);
+        sum += next;
+        magnitudes += fabs(next);
     }
-    s->iterate[k] = reflected + pull * (s->anchor[k] - reflected);
+    *scale = team_sum(share, magnitudes);
+    return team_sum(share, sum);
+}
+
+// advance takes a line's reflected Halpern step from now, given its PDHG step to
+// next, and returns the reflection.
+DEVICE double advance(const Side *s, int32_t k, double now, double next, double pull, bool record) {
+    double reflected = 2 * next - now;
+    s->iterate[k] = reflected + pull * (__ldg(&s->anchor[k]) - reflected);
+    if (record) s->candidate[k] = next, s->step[k] = next - now;
     return reflected;
 }
 
 KERNEL(lp_primal_step, (Side, columns), (const double *, cost), (const double *, y), (double *, reflected),
-       (double *, reduced), (double, tau), (double, pull), (int, record)) {
-    EACH_LINE(j, columns) {
-        double target = columns.iterate[j] - tau * (cost[j] - dot(&columns, j, y));
-        double next = clamp(target, columns.lower[j], columns.upper[j]);
+       (double *, reduced), (const Control *, control), (int, step)) {
+    double tau = control->tau, pull = 1.0 / (control->first + step + 2);
+    bool record = step == control->recorded;
+    EACH_SHARE(column, columns) {
+        double product = dot(&columns, &column, y);
+        if (!column.leads) continue;
+        int32_t j = column.line;
+        double x = columns.iterate[j], target = x - tau * (__ldg(&cost[j]) - product);
+        double next = clamp(target, __ldg(&columns.lower[j]), __ldg(&columns.upper[j]));
+        reflected[j] = advance(&columns, j, x, next, pull, record);
         if (record) reduced[j] = (next - target) / tau;
-        reflected[j] = advance(&columns, j, next, pull, record);
     }
 }
 
-KERNEL(lp_dual_step, (Side, rows), (const double *, reflected), (double, sigma), (double, pull), (int, record)) {
-    EACH_LINE(i, rows) {
-        double target = dot(&rows, i, reflected) - rows.iterate[i] / sigma;
-        advance(&rows, i, sigma * (clamp(target, rows.lower[i], rows.upper[i]) - target), pull, record);
+KERNEL(lp_dual_step, (Side, rows), (const double *, reflected), (const Control *, control), (int, step)) {
+    double sigma = control->sigma, inverse = 1 / sigma, pull = 1.0 / (control->first + step + 2);
+    bool record = step == control->recorded;
+    EACH_SHARE(row, rows) {
+        double product = dot(&rows, &row, reflected);
+        if (!row.leads) continue;
+        int32_t i = row.line;
+        double y = rows.iterate[i], target = product - y * inverse;
+        advance(&rows, i, y, sigma * (clamp(target, __ldg(&rows.lower[i]), __ldg(&rows.upper[i])) - target), pull, record);
     }
 }
 
 // The power iteration keeps q in the rows' ray, and A'q in the columns'.
 KERNEL(lp_power_columns, (Side, rows), (Side, columns), (double, scale)) {
-    EACH_LINE(j, columns) columns.ray[j] = scale * dot(&columns, j, rows.ray);
+    EACH_SHARE(column, columns) {
+        double product = dot(&columns, &column, rows.ray);
+        if (column.leads) columns.ray[column.line] = scale * product;
+    }
 }
 
 KERNEL(lp_power_rows, (Side, rows), (Side, columns), (double, scale), (double *, partials)) {
     double rayleigh = 0, squared_norm = 0;
-    EACH_LINE(i, rows) {
-        double next = dot(&rows, i, columns.ray);
-        rayleigh += scale * rows.ray[i] * next;
+    EACH_SHARE(row, rows) {
+        double next = dot(&rows, &row, columns.ray);
+        if (!row.leads) continue;
+        rayleigh += scale * rows.ray[row.line] * next;
         squared_norm += square(next);
-        rows.ray[i] = next;
+        rows.ray[row.line] = next;
     }
     PARTIAL(0) = rayleigh;
     PARTIAL(1) = squared_norm;
@@ -117,17 +197,23 @@ KERNEL(lp_measure, (Side, rows), (Side, columns), (const double *, cost), (const
        (double *, partials)) {
     double primal_residual = 0, dual_residual = 0, primal_objective = 0, dual_objective = 0;
     double step_x = 0, step_y = 0, drift_x = 0, drift_y = 0, coupling = 0;
-    EACH_LINE(i, rows) {
-        double y = rows.candidate[i], activity = dot(&rows, i, columns.candidate);
+    EACH_SHARE(row, rows) {
+        double activity = dot(&rows, &row, columns.candidate), change = dot(&rows, &row, columns.step);
+        if (!row.leads) continue;
+        int32_t i = row.line;
+        double y = rows.candidate[i];
         primal_residual += square(rows.unscale[i] * (activity - clamp(activity, rows.lower[i], rows.upper[i])));
         dual_objective += y * active_bound(y, rows.lower[i], rows.upper[i]);
         step_y += square(rows.step[i]);
         drift_y += square(y - rows.anchor[i]);
-        coupling += rows.step[i] * dot(&rows, i, columns.step);
+        coupling += rows.step[i] * change;
     }
-    EACH_LINE(j, columns) {
+    EACH_SHARE(column, columns) {
+        double product = dot(&columns, &column, rows.candidate);
+        if (!column.leads) continue;
+        int32_t j = column.line;
         double x = columns.candidate[j];
-        dual_residual += square(columns.unscale[j] * (cost[j] - dot(&columns, j, rows.candidate) - reduced[j]));
+        dual_residual += square(columns.unscale[j] * (cost[j] - product - reduced[j]));
         primal_objective += cost[j] * x;
         dual_objective += reduced[j] * active_bound(reduced[j], columns.lower[j], columns.upper[j]);
         step_x += square(columns.step[j]);
@@ -158,18 +244,22 @@ KERNEL(lp_pick_ray, (Side, rows), (Side, columns), (int, ray)) {
 KERNEL(lp_score_ray, (Side, rows), (Side, columns), (const double *, cost), (double *, partials)) {
     double dual_gain = 0, dual_terms = 0, dual_violation = 0, dual_scale = 0;
     double primal_gain = 0, primal_terms = 0, primal_violation = 0, primal_scale = 0;
-    EACH_LINE(i, rows) {
-        double lower = rows.lower[i], upper = rows.upper[i], scale;
-        double activity = dot_and_scale(&rows, i, columns.ray, &scale);
+    EACH_SHARE(row, rows) {
+        double scale, activity = dot_and_scale(&rows, &row, columns.ray, &scale);
+        if (!row.leads) continue;
+        int32_t i = row.line;
+        double lower = rows.lower[i], upper = rows.upper[i];
         double gain = rows.ray[i] * active_bound(rows.ray[i], lower, upper);
         dual_gain += gain;
         dual_terms += fabs(gain);
         primal_violation = fmax(primal_violation, fabs(activity - allowed_direction(activity, lower, upper)));
         primal_scale = fmax(primal_scale, scale);
     }
-    EACH_LINE(j, columns) {
-        double lower = columns.lower[j], upper = columns.upper[j], scale;
-        double g = -dot_and_scale(&columns, j, rows.ray, &scale);
+    EACH_SHARE(column, columns) {
+        double scale, g = -dot_and_scale(&columns, &column, rows.ray, &scale);
+        if (!column.leads) continue;
+        int32_t j = column.line;
+        double lower = columns.lower[j], upper = columns.upper[j];
         double bound = active_bound(g, lower, upper), saving = -cost[j] * columns.ray[j];
         dual_gain += g * bound;
         dual_terms += (fabs(g) + CANCELLATION_WEIGHT * scale) * fabs(bound);
@@ -192,9 +282,9 @@ DEVICE double combine(double a, double b, int is_sum) { return is_sum ? a + b : 
 
 // lp_fold reduces one quantity a block, from count partials each: the first
 // sums of them by adding, and the rest, which are never negative, to their
-// maximum. A block's threads are a power of two, at most FOLD_THREADS.
+// maximum.
 KERNEL(lp_fold, (const double *, partials), (int, count), (int, sums), (double *, totals)) {
-    __shared__ double part[FOLD_THREADS];
+    __shared__ double part[MAX_THREADS];
     int is_sum = (int)blockIdx.x < sums;
     double total = 0;
     for (int64_t k = threadIdx.x; k < count; k += blockDim.x) {

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"unsafe"
@@ -57,28 +58,30 @@ func place[T int32 | float64](l *layout, address *libcuda.Ptr, data []T) {
 	l.add(array{address: address, upload: upload}, len(data)*size)
 }
 
-func (l *layout) side(s *side, from *backend.Side) {
-	s.lines = int64(from.Len())
-	place(l, &s.start, from.A.Start)
-	place(l, &s.index, from.A.Index)
-	place(l, &s.value, from.A.Value)
+func (l *layout) side(ctx context.Context, s *side, from *backend.Side) error {
+	a, err := backend.Pack(ctx, &from.A, warpThreads, maxThreadLine)
+	s.lines, s.blockLines = int64(from.Len()), int64(backend.LinesLongerThan(&from.A, maxWarpLine))
+	s.warpLines = int64(a.Long) - s.blockLines
+	place(l, &s.start, a.Start)
+	place(l, &s.index, a.Index)
+	place(l, &s.value, a.Value)
 	place(l, &s.lower, from.Lower)
 	place(l, &s.upper, from.Upper)
 	place(l, &s.unscale, from.Unscale)
 	l.zeros(from.Len(), &s.iterate, &s.anchor, &s.candidate, &s.step, &s.ray)
+	return err
 }
 
 func (g *gpu) Load(ctx context.Context, p *backend.Problem) error {
-	if err := ctx.Err(); err != nil {
+	var l layout
+	if err := cmp.Or(l.side(ctx, &g.rows, &p.Rows), l.side(ctx, &g.columns, &p.Columns), g.dropGraphs()); err != nil {
 		return err
 	}
-	var l layout
-	l.side(&g.rows, &p.Rows)
-	l.side(&g.columns, &p.Columns)
 	place(&l, &g.cost, p.Cost)
 	l.zeros(len(p.Cost), &g.reflected, &g.reduced)
 	l.zeros(maxQuantities*g.wholeGrid().size(), &g.partials)
 	l.zeros(maxQuantities, &g.totals)
+	l.add(array{address: &g.control}, int(unsafe.Sizeof(control{})))
 
 	if err := g.allocate(l.bytes); err != nil {
 		return err

@@ -1,23 +1,23 @@
 package cuda
 
 import (
-	"time"
-
 	"github.com/nomad-cuda/nomad-cuda/internal/libcuda"
 )
 
+// These match kernels.cu.
 const (
 	warpThreads  = 32
 	blockThreads = 256
-	// maxBlocks is about what the largest GPUs hold at once. Threads loop over
+)
+
+const (
+	// A line of up to maxThreadLine entries is one thread's work, one of up to
+	// maxWarpLine a warp's, and a longer one a block's.
+	maxThreadLine = 128
+	maxWarpLine   = 4096
+	// maxBlocks is about what the largest GPUs hold at once. Blocks loop over
 	// the lines beyond it.
 	maxBlocks = 2048
-
-	// Queued kernels cannot be called back, so a cancel has to wait for them.
-	// The queue is kept to about queueTime, and to maxQueued kernels in case
-	// they suddenly slow down.
-	queueTime = 20 * time.Millisecond
-	maxQueued = 12
 )
 
 // grid is the shape of a launch.
@@ -25,46 +25,45 @@ type grid struct {
 	blocks, threads int
 }
 
-// gridFor gives each line a thread, in blocks of a power of two.
-func gridFor(lines int64) grid {
-	threads := warpThreads
-	for threads < blockThreads && int64(threads) < lines {
-		threads *= 2
+// gridFor covers the longest of the sides, in blocks of a power of two.
+func gridFor(sides ...side) grid {
+	g := grid{threads: warpThreads}
+	for _, s := range sides {
+		for g.threads < blockThreads && int64(g.threads) < s.lines+s.warpLines*warpThreads+s.blockLines*blockThreads {
+			g.threads *= 2
+		}
 	}
-	return grid{blocks: min((int(lines)+threads-1)/threads, maxBlocks), threads: threads}
+	for _, s := range sides {
+		threads := int64(g.threads)
+		blocksFor := func(n int64) int64 { return (n + threads - 1) / threads }
+		blocks := s.blockLines + blocksFor(s.warpLines*warpThreads) + blocksFor(s.lines-s.blockLines-s.warpLines)
+		g.blocks = max(g.blocks, int(min(blocks, maxBlocks)))
+	}
+	return g
 }
 
 func (g grid) size() int { return g.blocks * g.threads }
 
-// queue launches kernels without running far ahead of the GPU. After an error
-// it does nothing, so a run of launches needs one check, at its end.
+// queue launches kernels. After an error it does nothing, so a run of launches
+// needs one check, at its end.
 type queue struct {
 	stream *libcuda.Stream
 	err    error
-	// queued kernels were launched since the GPU was last idle, at since.
-	queued, depth int
-	since         time.Time
+}
+
+func (q *queue) do(call func() error) {
+	if q.err == nil {
+		q.err = call()
+	}
 }
 
 func (q *queue) launch(kernel *libcuda.Kernel, g grid, args ...any) {
-	if q.err != nil {
-		return
-	}
-	if q.queued == 0 {
-		q.since = time.Now()
-	}
-	q.err = q.stream.Launch(kernel, g.blocks, g.threads, args...)
-	if q.queued++; q.queued >= q.depth {
-		q.drain()
-	}
+	q.do(func() error { return q.stream.Launch(kernel, g.blocks, g.threads, args...) })
 }
 
-// drain waits for the queued kernels, and learns from them how many to queue.
+// drain waits for the queued kernels.
 func (q *queue) drain() {
-	if q.err != nil || q.queued == 0 {
-		return
+	if q.stream != nil {
+		q.do(q.stream.Synchronize)
 	}
-	q.err = q.stream.Synchronize()
-	each := max(time.Since(q.since)/time.Duration(q.queued), 1)
-	q.queued, q.depth = 0, int(min(queueTime/each, maxQueued))
 }

@@ -11,7 +11,7 @@ import (
 const maxQuantities = 9
 
 // wholeGrid is the grid of the kernels that write partials.
-func (g *gpu) wholeGrid() grid { return gridFor(max(g.rows.lines, g.columns.lines)) }
+func (g *gpu) wholeGrid() grid { return gridFor(g.rows, g.columns) }
 
 // interrupted returns the reason to launch nothing more. A fault outranks a cancel.
 func (g *gpu) interrupted(ctx context.Context) error {
@@ -46,26 +46,10 @@ func (g *gpu) reduce(ctx context.Context, sums []*float64, maxima ...*float64) e
 func (g *gpu) StartPower(q []float64) error { return libcuda.Upload(g.context, g.rows.ray, q) }
 
 func (g *gpu) PowerStep(ctx context.Context, scale float64) (p backend.Power, err error) {
-	g.queue.launch(g.kernels.powerColumns, gridFor(g.columns.lines), g.rows, g.columns, scale)
+	g.queue.launch(g.kernels.powerColumns, gridFor(g.columns), g.rows, g.columns, scale)
 	g.queue.launch(g.kernels.powerRows, g.wholeGrid(), g.rows, g.columns, scale, g.partials)
 	err = g.reduce(ctx, []*float64{&p.Rayleigh, &p.SquaredNorm})
 	return p, err
-}
-
-func (g *gpu) Iterate(ctx context.Context, steps backend.Steps) (int, error) {
-	for i := range steps.Count {
-		if err := g.interrupted(ctx); err != nil {
-			return i, err
-		}
-		var record int32
-		if i == steps.Count-1 {
-			record = 1
-		}
-		g.queue.launch(g.kernels.primalStep, gridFor(g.columns.lines),
-			g.columns, g.cost, g.rows.iterate, g.reflected, g.reduced, steps.Tau, steps.Pull(i), record)
-		g.queue.launch(g.kernels.dualStep, gridFor(g.rows.lines), g.rows, g.reflected, steps.Sigma, steps.Pull(i), record)
-	}
-	return steps.Count, g.queue.err
 }
 
 func (g *gpu) Measure(ctx context.Context) (m backend.Measures, err error) {

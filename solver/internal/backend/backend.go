@@ -58,7 +58,7 @@ type Problem struct {
 
 // Side holds what belongs to the rows, or to the columns.
 type Side struct {
-	// A has one line for each row, or for each column.
+	// A has one line for each row, or for each column, with the longest first.
 	A lp.Matrix
 	lp.Bounds
 	// Unscale turns a residual into the units of the original model.
