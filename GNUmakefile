@@ -44,6 +44,13 @@ test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NA
 	PATH="$$PATH:$${nomad%/*}:$${consul%/*}" \
 	go test $(GO_LINK) -tags e2e -count=1 -timeout 20m $(E2E_FLAGS) ./e2e/...
 
+.PHONY: bench
+bench: bench-solver ## Run the benchmarks
+
+.PHONY: bench-solver
+bench-solver: build ## Compare the solver with HiGHS on the models in LP_DIR; BENCH_FLAGS=-help shows how to pick some
+	highs=$$(scripts/tool highs) && go run ./solver/cmd/bench -nomad-cuda bin/nomad-cuda -highs "$$highs" $(BENCH_FLAGS)
+
 .PHONY: lint
 lint: ## Run golangci-lint and go vet, and check that go.mod is tidy
 	lint=$$(scripts/tool golangci-lint) && "$$lint" run --allow-parallel-runners ./...

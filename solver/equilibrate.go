@@ -15,7 +15,8 @@ const (
 	ruizPasses      = 10
 	// maxFactor bounds scaling, so that no valid model overflows. A non-finite
 	// number can then be blamed on the hardware.
-	maxFactor = 1e20
+	maxFactor  = 1e20
+	factorBits = 10
 	// normBound is the most that the norm of A can be after Pock-Chambolle scaling.
 	normBound = 1.0
 	// sweepEntries is how much of a matrix a thread takes at a time.
@@ -37,6 +38,15 @@ func newFactors(a *lp.Matrix) *factors {
 func (f *factors) adopt() bool {
 	f.now, f.next = f.next, f.now
 	return !slices.Equal(f.now, f.next)
+}
+
+// shorten rounds the factors down to factorBits. Small whole numbers, which many
+// large models consist of, then scale to values that single precision holds
+// exactly, and a back end has fewer bytes to read.
+func (f *factors) shorten() {
+	for k, factor := range f.now {
+		f.now[k] = math.Float64frombits(math.Float64bits(factor) &^ (1<<(53-factorBits) - 1))
+	}
 }
 
 // rule gives a line's new factor from its old one, its entries, and the factors
@@ -110,6 +120,8 @@ func equilibrate(ctx context.Context, p *backend.Problem, threads int) (rowFacto
 		}
 	}
 	both(pockChambolle)
+	rows.shorten()
+	columns.shorten()
 
 	for f, across := range map[*factors]*factors{rows: columns, columns: rows} {
 		sweep(ctx, f.a, threads, func(from, to int) {

@@ -8,8 +8,12 @@ import (
 )
 
 const (
-	maxPowerSteps  = 5000
+	maxPowerSteps  = 400
 	powerTolerance = 1e-4
+	// nearBound is an estimate so near to normBound that more steps cannot pay.
+	nearBound = 0.985
+	// unconvergedMargin is added to an estimate that maxPowerSteps did not settle.
+	unconvergedMargin = 0.01
 	// minNorm keeps the step finite for a matrix too small for scaling to lift.
 	minNorm = 1e-3
 )
@@ -39,8 +43,11 @@ func estimateNorm(ctx context.Context, b Backend, rows int) (float64, error) {
 		}
 		// For a unit q, this is the square of |AA'q - eigenvalue q|, relatively.
 		if squaredNorm-eigenvalue*eigenvalue <= powerTolerance*powerTolerance*squaredNorm {
-			break
+			return math.Sqrt(max(eigenvalue, minNorm*minNorm)), nil
+		}
+		if eigenvalue >= nearBound*nearBound {
+			return normBound, nil
 		}
 	}
-	return math.Sqrt(max(eigenvalue, minNorm*minNorm)), nil
+	return min(math.Sqrt(max(eigenvalue, minNorm*minNorm))*(1+unconvergedMargin), normBound), nil
 }

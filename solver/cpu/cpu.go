@@ -17,9 +17,7 @@ const threadWork = 40 << 10
 // side is the rows with their vector y, or the columns with their vector x.
 type side struct {
 	*backend.Side
-	packed                                         backend.Packed
-	chunks                                         []chunk
-	work                                           int
+	chunks                                         []*chunk
 	iterate, anchor, candidate, step, ray, product []float64
 }
 
@@ -48,25 +46,24 @@ func (h *host) Device() string {
 
 func (h *host) Load(ctx context.Context, p *backend.Problem) (err error) {
 	h.problem = p
-	if h.rows, err = newSide(ctx, &p.Rows); err != nil {
+	if h.rows, err = newSide(ctx, &p.Rows, nil); err != nil {
 		return err
 	}
-	if h.columns, err = newSide(ctx, &p.Columns); err != nil {
+	if h.columns, err = newSide(ctx, &p.Columns, p.Cost); err != nil {
 		return err
 	}
 	h.reflected, h.reduced = make([]float64, len(p.Cost)), make([]float64, len(p.Cost))
-	h.busy = min(h.threads, (h.rows.work+h.columns.work)/threadWork)
+	h.busy = min(h.threads, (2*len(p.Rows.A.Value)+lineWork*(p.Rows.Len()+p.Columns.Len()))/threadWork)
 	return nil
 }
 
-func newSide(ctx context.Context, from *backend.Side) (s side, err error) {
+func newSide(ctx context.Context, from *backend.Side, cost []float64) (s side, err error) {
 	vector := func() []float64 { return make([]float64, from.Len()) }
 	s = side{
 		Side: from, iterate: vector(), anchor: vector(), candidate: vector(), step: vector(), ray: vector(),
 		product: make([]float64, from.Len()+lanes),
 	}
-	s.packed, err = backend.Pack(ctx, &from.A, lanes, maxShort)
-	s.chunks, s.work = divide(&s.packed, from.Len())
+	s.chunks, err = divide(ctx, from, cost)
 	return s, err
 }
 

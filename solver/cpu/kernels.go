@@ -17,61 +17,39 @@ import (
 )
 
 const (
-	lanes = C.LANES
-	// maxShort is the longest line that is given one lane.
-	maxShort = 64
-	// Work is counted in nonzeros, and lineWork of them for a line's update.
-	chunkWork = 8 << 10
-	lineWork  = 4
+	lanes         = C.LANES
+	maxChunkLines = C.MAX_CHUNK_LINES
 )
 
-type chunk = C.chunk
-
-// divide cuts a matrix into chunks of about equal work. They do not depend on
-// the number of threads, so neither does any result.
-func divide(a *backend.Packed, lines int) (chunks []chunk, totalWork int) {
-	work, line := 0, 0
-	for group := range a.Lines() {
-		isLong, width := group < a.Long, 1
-		if !isLong {
-			width = min(lanes, lines-line)
-		}
-		if group == 0 || group == a.Long || work >= chunkWork || chunks[len(chunks)-1].lines == C.MAX_CHUNK_LINES {
-			chunks, work = append(chunks, chunk{group: C.int32_t(group), line: C.int32_t(line), is_long: C.bool(isLong)}), 0
-		}
-		last := &chunks[len(chunks)-1]
-		last.groups++
-		last.lines += C.int32_t(width)
-		line += width
-		work += a.Length(group) + lineWork*width
+func (c *chunk) shape() C.shape {
+	return C.shape{
+		groups: C.int32_t(len(c.start) - 1), lines: C.int32_t(c.to - c.from), base: C.int32_t(c.base),
+		is_long: C.bool(c.isLong), narrow_index: C.bool(c.narrowIndex), narrow_value: C.bool(c.narrowValue),
 	}
-	return chunks, len(a.Value) + lineWork*lines
 }
-
-func span(c chunk) (from, to int) { return int(c.line), int(c.line + c.lines) }
 
 func ints(v []int32) *C.int32_t     { return (*C.int32_t)(unsafe.SliceData(v)) }
 func doubles(v []float64) *C.double { return (*C.double)(unsafe.SliceData(v)) }
+func chars(v []byte) *C.char        { return (*C.char)(unsafe.Pointer(unsafe.SliceData(v))) }
 
 // multiply sets the chunk's entries of s.product to those of the product with v.
-func (s *side) multiply(c chunk, v []float64) {
-	C.multiply(c, ints(s.packed.Start), ints(s.packed.Index), doubles(s.packed.Value), doubles(v), doubles(s.product))
+func (s *side) multiply(c *chunk, v []float64) {
+	C.multiply(c.shape(), ints(c.start), chars(c.index), chars(c.value), doubles(v), doubles(s.product[c.from:]))
 }
 
 func settings(size float64, steps backend.Steps, i int) C.step_settings {
 	return C.step_settings{size: C.double(size), pull: C.double(steps.Pull(i)), record: i == steps.Count-1}
 }
 
-func (h *host) primalStep(c chunk, steps backend.Steps, i int) {
-	s := &h.columns
-	C.primal_step(c, settings(steps.Tau, steps, i), ints(s.packed.Start), ints(s.packed.Index), doubles(s.packed.Value),
-		doubles(s.Lower), doubles(s.Upper), doubles(s.anchor), doubles(s.iterate), doubles(s.candidate), doubles(s.step),
-		doubles(h.rows.iterate), doubles(h.problem.Cost), doubles(h.reflected), doubles(h.reduced))
+func (h *host) primalStep(c *chunk, steps backend.Steps, i int) {
+	s, j := &h.columns, c.from
+	C.primal_step(c.shape(), ints(c.start), chars(c.index), chars(c.value), doubles(h.rows.iterate), settings(steps.Tau, steps, i),
+		doubles(c.lower), doubles(c.upper), doubles(s.anchor[j:]), doubles(s.iterate[j:]), doubles(s.candidate[j:]), doubles(s.step[j:]),
+		doubles(c.cost), doubles(h.reflected[j:]), doubles(h.reduced[j:]))
 }
 
-func (h *host) dualStep(c chunk, steps backend.Steps, i int) {
-	s := &h.rows
-	C.dual_step(c, settings(steps.Sigma, steps, i), ints(s.packed.Start), ints(s.packed.Index), doubles(s.packed.Value),
-		doubles(s.Lower), doubles(s.Upper), doubles(s.anchor), doubles(s.iterate), doubles(s.candidate), doubles(s.step),
-		doubles(h.reflected))
+func (h *host) dualStep(c *chunk, steps backend.Steps, i int) {
+	s, k := &h.rows, c.from
+	C.dual_step(c.shape(), ints(c.start), chars(c.index), chars(c.value), doubles(h.reflected), settings(steps.Sigma, steps, i),
+		doubles(c.lower), doubles(c.upper), doubles(s.anchor[k:]), doubles(s.iterate[k:]), doubles(s.candidate[k:]), doubles(s.step[k:]))
 }

@@ -7,11 +7,13 @@
 
 enum { LANES = 8, MAX_CHUNK_LINES = 512 };
 
-// A chunk is a run of the groups of a backend.Packed, all long or all short.
+// A shape describes a run of the groups of a backend.Packed, all long or all
+// short. Its indices are int32_t, or if narrow uint16_t counted from base. Its
+// values are double, or if narrow float.
 typedef struct {
-    int32_t group, groups, line, lines;
-    bool is_long;
-} chunk;
+    int32_t groups, lines, base;
+    bool is_long, narrow_index, narrow_value;
+} shape;
 
 typedef struct {
     // size is the step size, and pull the anchor's share.
@@ -20,16 +22,17 @@ typedef struct {
     bool record;
 } step_settings;
 
-#define MATRIX const int32_t *start, const int32_t *index, const double *value
+// Every array starts at the chunk's first group, entry or line, but for v, the
+// vector that is multiplied.
+#define PRODUCT shape c, const int32_t *start, const char *index, const char *value, const double *v
 #define SIDE                                                                                                  \
     const double *restrict lower, const double *restrict upper, const double *restrict anchor,               \
         double *restrict iterate, double *restrict candidate, double *restrict step
 
-// multiply writes the chunk's entries of the product with v, and up to LANES-1
-// zeros after the matrix's last line.
-void multiply(chunk c, MATRIX, const double *v, double *product);
-void primal_step(chunk c, step_settings s, MATRIX, SIDE, const double *y, const double *restrict cost,
-                 double *restrict reflected, double *restrict reduced);
-void dual_step(chunk c, step_settings s, MATRIX, SIDE, const double *reflected);
+// multiply also writes up to LANES-1 zeros after the matrix's last line.
+void multiply(PRODUCT, double *restrict product);
+void primal_step(PRODUCT, step_settings s, SIDE, const double *restrict cost, double *restrict reflected,
+                 double *restrict reduced);
+void dual_step(PRODUCT, step_settings s, SIDE);
 
 #endif

@@ -9,7 +9,7 @@ import (
 
 // collect returns what do makes of each of a side's chunks, in order. The
 // results are incomplete if ctx ends.
-func collect[T any](ctx context.Context, h *host, s *side, do func(c chunk) T) []T {
+func collect[T any](ctx context.Context, h *host, s *side, do func(c *chunk) T) []T {
 	results := make([]T, len(s.chunks))
 	_ = team.Each(ctx, h.busy, len(results), func(c int) { results[c] = do(s.chunks[c]) })
 	return results
@@ -23,9 +23,9 @@ func (h *host) StartPower(q []float64) error {
 func (h *host) PowerStep(ctx context.Context, scale float64) (total backend.Power, err error) {
 	q, columns := h.rows.ray, &h.columns
 	_ = team.Each(ctx, h.busy, len(columns.chunks), func(c int) { columns.multiply(columns.chunks[c], q) })
-	for _, part := range collect(ctx, h, &h.rows, func(c chunk) (p backend.Power) {
+	for _, part := range collect(ctx, h, &h.rows, func(c *chunk) (p backend.Power) {
 		h.rows.multiply(c, columns.product)
-		for i, to := span(c); i < to; i++ {
+		for i := c.from; i < c.to; i++ {
 			next := scale * h.rows.product[i]
 			p.Rayleigh += scale * q[i] * next
 			p.SquaredNorm += next * next
@@ -57,10 +57,10 @@ func (h *host) Measure(ctx context.Context) (total backend.Measures, err error) 
 	return total, ctx.Err()
 }
 
-func (h *host) measureRows(c chunk) (m backend.Measures) {
+func (h *host) measureRows(c *chunk) (m backend.Measures) {
 	s := &h.rows
 	s.multiply(c, h.columns.candidate)
-	for i, to := span(c); i < to; i++ {
+	for i := c.from; i < c.to; i++ {
 		y, activity := s.candidate[i], s.product[i]
 		m.PrimalResidual += square(s.Unscale[i] * (activity - backend.Clamp(activity, s.Lower[i], s.Upper[i])))
 		m.DualObjective += y * backend.ActiveBound(y, s.Lower[i], s.Upper[i])
@@ -68,16 +68,16 @@ func (h *host) measureRows(c chunk) (m backend.Measures) {
 		m.DriftY += square(y - s.anchor[i])
 	}
 	s.multiply(c, h.columns.step)
-	for i, to := span(c); i < to; i++ {
+	for i := c.from; i < c.to; i++ {
 		m.Coupling += s.step[i] * s.product[i]
 	}
 	return m
 }
 
-func (h *host) measureColumns(c chunk) (m backend.Measures) {
+func (h *host) measureColumns(c *chunk) (m backend.Measures) {
 	s := &h.columns
 	s.multiply(c, h.rows.candidate)
-	for j, to := span(c); j < to; j++ {
+	for j := c.from; j < c.to; j++ {
 		x, cost, reduced := s.candidate[j], h.problem.Cost[j], h.reduced[j]
 		m.DualResidual += square(s.Unscale[j] * (cost - s.product[j] - reduced))
 		m.PrimalObjective += cost * x
@@ -92,14 +92,12 @@ func (h *host) ScoreRay(ctx context.Context, ray backend.Ray) (total backend.Ray
 	h.columns.pickRay(ray, backend.AllowedDirection)
 	h.rows.pickRay(ray, backend.AllowedDual)
 	x, y := h.columns.ray, h.rows.ray
-	rows := collect(ctx, h, &h.rows, func(c chunk) (s backend.RayScores) {
-		from, to := span(c)
-		s.AddRows(h.problem, x, y, from, to)
+	rows := collect(ctx, h, &h.rows, func(c *chunk) (s backend.RayScores) {
+		s.AddRows(h.problem, x, y, c.from, c.to)
 		return s
 	})
-	columns := collect(ctx, h, &h.columns, func(c chunk) (s backend.RayScores) {
-		from, to := span(c)
-		s.AddColumns(h.problem, x, y, from, to)
+	columns := collect(ctx, h, &h.columns, func(c *chunk) (s backend.RayScores) {
+		s.AddColumns(h.problem, x, y, c.from, c.to)
 		return s
 	})
 	for _, part := range append(rows, columns...) {

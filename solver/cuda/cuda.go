@@ -68,6 +68,14 @@ type gpu struct {
 
 // Open returns a back end on the first visible GPU. It creates no context yet.
 func Open(config Config) (backend.Backend, error) {
+	g, err := open(config)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func open(config Config) (*gpu, error) {
 	driver, err := libcuda.Open(config.Library)
 	if err != nil {
 		return nil, markAbsence(err)

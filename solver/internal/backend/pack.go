@@ -11,7 +11,8 @@ import (
 // Its lines are in groups. Each of the first Long lines is a group by itself,
 // and all lanes share its entries. The rest go a line to a lane, with their
 // entries interleaved: entry e of lane l is at Start[group] + e*lanes + l. Zeros
-// pad each group to whole steps; they are few because the lines are sorted.
+// pad each group to whole steps; they are few because the lines are sorted. They
+// have the index of the group's first entry, to touch no more of the vector.
 type Packed struct {
 	lp.Matrix
 	Long int
@@ -47,6 +48,11 @@ func Pack(ctx context.Context, a *lp.Matrix, lanes, maxShort int) (Packed, error
 		}
 		at := int(p.Start[group]) + lane
 		index, value := a.Line(k)
+		if lane == 0 && len(index) > 0 {
+			for e := at; e < int(p.Start[group+1]); e++ {
+				p.Index[e] = index[0]
+			}
+		}
 		for e, i := range index {
 			p.Index[at+e*stride], p.Value[at+e*stride] = i, value[e]
 		}

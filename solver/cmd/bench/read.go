@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/sample"
+)
+
+// maxHiGHSNonzeros keeps the slower reader from taking minutes.
+const maxHiGHSNonzeros = 5_000_000
+
+// read times whole processes that stop as soon as they have read the model.
+func (b *bench) read(ctx context.Context) error {
+	var models []model
+	if b.dir != "" {
+		var err error
+		if models, err = b.load("large"); err != nil {
+			return err
+		}
+	}
+	var rows [][]string
+	measure := func(name string, models []model, contenders ...contender) error {
+		all, err := b.compete(ctx, models, settings{1e-4, time.Nanosecond}, 1, contenders...)
+		for _, s := range all {
+			var bytes, seconds, peak float64
+			for k, o := range s.outcomes {
+				info, err := os.Stat(models[k].path)
+				if err != nil {
+					return err
+				}
+				// What HiGHS does after reading is not charged to it.
+				bytes, seconds, peak = bytes+float64(info.Size()), seconds+o.wall.Seconds()-o.Seconds, max(peak, float64(o.peakBytes))
+			}
+			rows = append(rows, []string{
+				name, s.name, fmt.Sprintf("%.0f", bytes/1e6), fmt.Sprintf("%.0f", bytes/1e6/seconds), s.totals(), fmt.Sprintf("%.0f", peak/1e6),
+			})
+		}
+		return err
+	}
+	highs := contender{"HiGHS", "simplex", 1, false}
+	if err := measure("The large models", models, ours, highs); err != nil {
+		return err
+	}
+	for _, nonzeros := range []int{2_500_000, 5_000_000, 10_000_000, 20_000_000} {
+		m := model{name: fmt.Sprintf("generated-%gM", float64(nonzeros)/1e6), path: filepath.Join(b.scratch, "generated.mps")}
+		if !b.models.MatchString(m.name) {
+			continue
+		}
+		contenders := []contender{ours}
+		if nonzeros <= maxHiGHSNonzeros {
+			contenders = append(contenders, highs)
+		}
+		if err := writeSample(m.path, nonzeros); err != nil {
+			return err
+		}
+		if err := measure(m.name, []model{m}, contenders...); err != nil {
+			return err
+		}
+	}
+	printTable("Reading plain MPS", []string{"Files", "Reader", "MB", "MB/s", totalsColumn, "Peak MB"}, rows)
+	return nil
+}
+
+// writeSample knows that a sample has G rows, and no column bounds.
+func writeSample(path string, nonzeros int) error {
+	m := sample.Model(nonzeros)
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(file, 1<<20) // it keeps the first error for Flush
+	fmt.Fprint(out, "NAME generated\nROWS\n N cost\n")
+	for i := range m.Rows.Len() {
+		fmt.Fprintf(out, " G R%d\n", i)
+	}
+	fmt.Fprint(out, "COLUMNS\n")
+	for j, cost := range m.Cost {
+		fmt.Fprintf(out, " C%d cost %v\n", j, cost)
+		index, value := m.A.Line(j)
+		for e, i := range index {
+			fmt.Fprintf(out, " C%d R%d %v\n", j, i, value[e])
+		}
+	}
+	fmt.Fprint(out, "RHS\n")
+	for i, lower := range m.Rows.Lower {
+		fmt.Fprintf(out, " rhs R%d %v\n", i, lower)
+	}
+	fmt.Fprint(out, "ENDATA\n")
+	return errors.Join(out.Flush(), file.Close())
+}

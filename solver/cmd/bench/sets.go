@@ -1,0 +1,162 @@
+package main
+
+import (
+	"compress/gzip"
+	"context"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// model is a member of a set, decompressed so that both solvers read the same.
+type model struct {
+	name, path string
+	optimum    float64
+}
+
+// load returns the chosen models that the set's expected.tsv lists and its folder has.
+func (b *bench) load(set string) ([]model, error) {
+	file, err := os.Open(filepath.Join(b.dir, set, "expected.tsv"))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	table := csv.NewReader(file)
+	table.Comma, table.Comment, table.FieldsPerRecord = '\t', '#', 6 // name, rows, columns, nonzeros, status, objective
+	records, err := table.ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	var models []model
+	for _, record := range records {
+		m := model{name: record[0], path: filepath.Join(b.scratch, set+"-"+filepath.Base(record[0])+".mps")}
+		if !b.models.MatchString(m.name) {
+			continue
+		}
+		m.optimum, _ = strconv.ParseFloat(record[5], 64) // an infeasible model has none
+		if err := decompress(m.path, filepath.Join(b.dir, set, m.name+".mps.gz")); err == nil {
+			models = append(models, m)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return models, nil
+}
+
+func decompress(to, from string) error {
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	reader, err := gzip.NewReader(file)
+	if err != nil {
+		return err
+	}
+	text, err := io.ReadAll(reader)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(to, text, 0o600)
+}
+
+// series is a contender's outcome on each model.
+type series struct {
+	contender
+	settings
+	models   []model
+	outcomes []outcome
+}
+
+// compete runs the chosen contenders one after the other.
+func (b *bench) compete(ctx context.Context, models []model, s settings, jobs int, contenders ...contender) ([]series, error) {
+	var all []series
+	for _, c := range contenders {
+		if !b.solvers.MatchString(c.name) || len(models) == 0 {
+			continue
+		}
+		outcomes := make([]outcome, len(models))
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(jobs)
+		for k, m := range models {
+			group.Go(func() error {
+				o, err := b.solve(ctx, c, s, m.path)
+				if outcomes[k] = o; err == nil {
+					fmt.Fprintf(os.Stderr, "%s\t%s\t%g\t%s\t%d iterations\t%.3f s\t%.3f CPU s\tobjective %.9g\tload %s\n",
+						m.name, c.name, s.tolerance, o.Status, o.Iterations, o.Seconds, o.cpu.Seconds(), o.Objective, loadAverage())
+				}
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
+		}
+		all = append(all, series{c, s, models, outcomes})
+	}
+	return all, nil
+}
+
+func (s series) solved(k int) bool {
+	return s.outcomes[k].Status == "optimal" && s.outcomes[k].Seconds <= s.limit.Seconds()
+}
+
+func (s series) called(status string) func(k int) bool {
+	return func(k int) bool { return s.outcomes[k].Status == status }
+}
+
+// names lists the models for which is holds.
+func (s series) names(is func(k int) bool) (names []string) {
+	for k, m := range s.models {
+		if is(k) {
+			names = append(names, m.name)
+		}
+	}
+	return names
+}
+
+func (s series) count(is func(k int) bool) string { return strconv.Itoa(len(s.names(is))) }
+
+// mean is the shifted geometric mean time. A model that was not solved counts as the limit.
+func (s series) mean(shift float64) string {
+	logs := 0.0
+	for k, o := range s.outcomes {
+		if !s.solved(k) {
+			o.Seconds = s.limit.Seconds()
+		}
+		logs += math.Log(o.Seconds + shift)
+	}
+	return fmt.Sprintf("%.3f", math.Exp(logs/float64(len(s.outcomes)))-shift)
+}
+
+// totals adds up the processes' wall and CPU seconds.
+func (s series) totals() string {
+	var wall, cpu float64
+	for _, o := range s.outcomes {
+		wall, cpu = wall+o.wall.Seconds(), cpu+o.cpu.Seconds()
+	}
+	return fmt.Sprintf("%.1f, %.1f", wall, cpu)
+}
+
+// objectiveErrors gives the median and the worst relative error among the solved models.
+func (s series) objectiveErrors() string {
+	var errs []float64
+	for k, m := range s.models {
+		if s.solved(k) {
+			errs = append(errs, math.Abs(s.outcomes[k].Objective-m.optimum)/(1+math.Abs(m.optimum)))
+		}
+	}
+	if len(errs) == 0 {
+		return ""
+	}
+	slices.Sort(errs)
+	return fmt.Sprintf("%.0e, %.0e", errs[len(errs)/2], errs[len(errs)-1])
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+)
+
+const (
+	totalsColumn = "Process seconds: wall, CPU"
+	errorsColumn = "Objective error: median, worst"
+)
+
+func (b *bench) large(ctx context.Context) error {
+	models, err := b.load("large")
+	if err != nil {
+		return err
+	}
+	all, err := b.compete(ctx, models, settings{1e-4, b.largeLimit}, 1,
+		oursOnTwo, ours, pdlp, hipdlp, pdlpPresolve, hipdlpPresolve, highsDefault)
+	if err != nil {
+		return err
+	}
+	var summary [][]string
+	header, times := []string{"Model"}, make([][]string, len(models))
+	for k, m := range models {
+		times[k] = []string{m.name}
+	}
+	for _, s := range all {
+		summary = append(summary, []string{s.name, s.count(s.solved), s.mean(1), s.mean(10), s.totals(), s.objectiveErrors()})
+		header = append(header, s.name)
+		for k, o := range s.outcomes {
+			cell := fmt.Sprintf("%.2f", o.Seconds)
+			if o.Seconds >= s.limit.Seconds() {
+				cell = "limit"
+			} else if !s.solved(k) {
+				cell += " (" + o.Status + ")"
+			}
+			times[k] = append(times[k], cell)
+		}
+	}
+	printTable(fmt.Sprintf("%d large models at 1e-4, within %v each", len(models), b.largeLimit),
+		[]string{"Solver", "Solved", "Mean seconds, shift 1", "Shift 10", totalsColumn, errorsColumn}, summary)
+	printTable("Seconds for each large model", header, times)
+	return nil
+}
+
+func (b *bench) netlib(ctx context.Context) error {
+	models, err := b.load("netlib")
+	if err != nil {
+		return err
+	}
+	for _, limits := range []settings{{1e-4, 5 * time.Second}, {1e-8, 3 * time.Second}} {
+		all, err := b.compete(ctx, models, limits, b.jobs, ours, pdlp, hipdlp)
+		if err != nil {
+			return err
+		}
+		var rows [][]string
+		for _, s := range all {
+			rows = append(rows, []string{s.name, s.count(s.solved), s.count(s.called("infeasible")), s.mean(1), s.totals(), s.objectiveErrors()})
+		}
+		printTable(fmt.Sprintf("%d Netlib models at %.0e, within %v each", len(models), limits.tolerance, limits.limit),
+			[]string{"Solver", "Solved", "Called infeasible", "Mean seconds, shift 1", totalsColumn, errorsColumn}, rows)
+		printMisses(all, func(s series, k int) bool { return !s.solved(k) })
+	}
+	return nil
+}
+
+func (b *bench) infeasible(ctx context.Context) error {
+	models, err := b.load("infeasible")
+	if err != nil {
+		return err
+	}
+	all, err := b.compete(ctx, models, settings{1e-8, 3 * time.Second}, b.jobs, ours, pdlp, hipdlp)
+	if err != nil {
+		return err
+	}
+	var rows [][]string
+	for _, s := range all {
+		rows = append(rows, []string{
+			s.name, s.count(s.called("infeasible")), s.count(s.called("primal_infeasible_or_unbounded")), s.count(s.called("optimal")), s.totals(),
+		})
+	}
+	printTable(fmt.Sprintf("%d infeasible models at 1e-08, within 3s each", len(models)),
+		[]string{"Solver", "Proved infeasible", "Infeasible or unbounded", "Called optimal", totalsColumn}, rows)
+	printMisses(all, func(s series, k int) bool { return !s.called("infeasible")(k) })
+	return nil
+}
+
+func printMisses(all []series, missed func(s series, k int) bool) {
+	for _, s := range all {
+		if names := s.names(func(k int) bool { return missed(s, k) }); s.contender == ours && len(names) > 0 {
+			fmt.Printf("Missed by %s: %s.\n\n", s.name, strings.Join(names, ", "))
+		}
+	}
+}
