@@ -20,26 +20,20 @@ func proves(s backend.RayScore) bool {
 	return s.Gain > rayTolerance*s.Terms && s.Violation <= rayTolerance*s.Scale && s.Violation <= maxViolationPerGain*s.Gain
 }
 
-// findCertificate returns Infeasible or Unbounded if the iterates hold a ray
-// that the host confirms, and otherwise no status.
-func (r *run) findCertificate(ctx context.Context) (Status, error) {
-	for _, ray := range []backend.Ray{backend.StepRay, backend.CandidateRay, backend.DriftRay} {
-		reported, err := r.backend.ScoreRay(ctx, ray)
-		if err != nil {
-			return "", err
-		}
-		if !proves(reported.Dual) && !proves(reported.Primal) {
-			continue
-		}
-		host, err := r.auditRay(reported)
-		switch {
-		case err != nil:
-			return "", err
-		case proves(host.Dual):
-			return Infeasible, nil
-		case proves(host.Primal):
-			return Unbounded, nil
-		}
+// findCertificate returns Infeasible or Unbounded if the direction is a ray that
+// the host confirms, and otherwise no status.
+func (r *run) findCertificate(ctx context.Context, ray backend.Ray) (Status, error) {
+	reported, err := r.backend.ScoreRay(ctx, ray)
+	if err != nil || (!proves(reported.Dual) && !proves(reported.Primal)) {
+		return "", err
+	}
+	switch host, err := r.auditRay(reported); {
+	case err != nil:
+		return "", err
+	case proves(host.Dual):
+		return Infeasible, nil
+	case proves(host.Primal):
+		return Unbounded, nil
 	}
 	return "", nil
 }

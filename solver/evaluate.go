@@ -39,7 +39,7 @@ func normsOf(rows lp.Bounds, cost []float64) norms {
 }
 
 func (f figures) quality(m *lp.Model, n norms) Quality {
-	primal, dual := sense(m)*f.primalObjective+m.Offset, sense(m)*f.dualObjective+m.Offset
+	primal, dual := m.Sense()*f.primalObjective+m.Offset, m.Sense()*f.dualObjective+m.Offset
 	return Quality{
 		Objective:      primal,
 		PrimalResidual: f.primalResidual / (1 + n.bounds),
@@ -48,7 +48,7 @@ func (f figures) quality(m *lp.Model, n norms) Quality {
 	}
 }
 
-// evaluation is the host's own account of a point of the original model.
+// evaluation is the host's own account of a point of a model.
 type evaluation struct {
 	model      *lp.Model
 	point      backend.Point
@@ -69,7 +69,7 @@ func evaluate(ctx context.Context, m *lp.Model, p backend.Point) (evaluation, er
 	err := m.A.EachLine(ctx, func(j int) {
 		x := backend.Clamp(p.X[j], m.Columns.Lower[j], m.Columns.Upper[j])
 		p.X[j], p.Reduced[j] = x, e.price(p.Reduced[j], m.Columns, j)
-		cost := sense(m) * m.Cost[j]
+		cost := m.Sense() * m.Cost[j]
 		e.primalObjective += cost * x
 		e.sizes.primalObjective += math.Abs(cost * x)
 
@@ -131,23 +131,19 @@ func (r *run) evaluateCandidate(ctx context.Context) (evaluation, error) {
 	return e, err
 }
 
-// audit evaluates the back end's candidate on the original model, and fails if
+// audit evaluates the back end's candidate on the model that was scaled, and fails if
 // the back end reported anything else of it.
-func (r *run) audit(ctx context.Context, reported figures) (*Solution, error) {
+func (r *run) audit(ctx context.Context, reported figures) (evaluation, error) {
 	e, err := r.evaluateCandidate(ctx)
 	if err != nil {
-		return nil, err
+		return e, err
 	}
-	err = r.compare(
+	return e, r.compare(
 		comparison{"primal residual", reported.primalResidual, e.primalResidual, e.sizes.primalResidual},
 		comparison{"dual residual", reported.dualResidual, e.dualResidual, e.sizes.dualResidual},
 		comparison{"primal objective", reported.primalObjective, e.primalObjective, e.sizes.primalObjective},
 		comparison{"dual objective", reported.dualObjective, e.dualObjective, e.sizes.dualObjective},
 	)
-	if err != nil {
-		return nil, err
-	}
-	return e.solution(r.config.Tolerance), nil
 }
 
 // comparison is one sum as the back end and the host found it, and the size of

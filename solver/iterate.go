@@ -9,9 +9,15 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
 )
 
-// iterate runs the method on the loaded problem until it reaches a verdict.
+// maxMisses is how often a presolved model's optimum may fail to be the whole
+// model's before presolve is given up.
+const maxMisses = 50
+
+// iterate runs the method on the loaded problem until it reaches a verdict, or
+// gives up presolve and returns no status.
 func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (Status, *Solution, error) {
-	norms := normsOf(scaled.source.Rows, scaled.source.Cost)
+	// Residuals are relative to the whole model, whatever presolve removed.
+	norms, misses := normsOf(r.problem.model.Rows, r.problem.model.Cost), 0
 	for {
 		steps := s.next()
 		if r.scaled == nil {
@@ -34,18 +40,25 @@ func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (St
 		if r.config.Progress != nil {
 			r.config.Progress(Progress{Quality: quality, Iterations: r.iterations, Elapsed: time.Since(r.started)})
 		}
+		check := uint(s.Total / checkInterval)
 		// Checks 1, 2, 4, 8... are audited whatever they report, or hardware that
 		// computes nonsense could iterate for ever.
-		if quality.meets(r.config.Tolerance) || bits.OnesCount(uint(s.Total/checkInterval)) == 1 {
-			solution, err := r.audit(ctx, reported)
+		if met := quality.meets(r.config.Tolerance); met || bits.OnesCount(check) == 1 {
+			audited, err := r.audit(ctx, reported)
 			if err != nil {
 				return "", nil, err
 			}
-			if solution.meets(r.config.Tolerance) {
-				return Optimal, solution, nil
+			if met {
+				solution, err := r.restore(ctx, audited)
+				if err != nil || solution.meets(r.config.Tolerance) {
+					return Optimal, solution, err
+				}
+				if misses++; misses == maxMisses && r.problem.reduction != nil {
+					return "", nil, nil
+				}
 			}
 		}
-		if status, err := r.findCertificate(ctx); status != "" || err != nil {
+		if status, err := r.findCertificate(ctx, backend.Ray(check%backend.Rays)); status != "" || err != nil {
 			return status, nil, err
 		}
 		if s.restartDue(e) {

@@ -82,7 +82,7 @@ func constructed(random *rand.Rand, rows, columns int) (m *lp.Model, optimum flo
 	}
 	optimum = m.Offset
 	for j := range x {
-		m.Cost = append(m.Cost, sense(m)*(m.A.Dot(j, y)+around(&m.Columns, x[j])))
+		m.Cost = append(m.Cost, m.Sense()*(m.A.Dot(j, y)+around(&m.Columns, x[j])))
 		optimum += m.Cost[j] * x[j]
 	}
 	return m, optimum

@@ -51,7 +51,7 @@ func (r *run) resume(scaled *scaledModel) (*schedule, error) {
 	if r.checkpoints.found = nil; c == nil {
 		return nil, nil
 	}
-	if stage(c.Stage) != r.stage || len(c.X) != scaled.Columns.Len() || len(c.Y) != scaled.Rows.Len() {
+	if stage(c.Stage) != r.problem.stage || len(c.X) != scaled.Columns.Len() || len(c.Y) != scaled.Rows.Len() {
 		r.ignoreCheckpoint("it does not fit the problem")
 		return nil, nil
 	}
@@ -88,7 +88,7 @@ func (r *run) saveCheckpoint(ctx context.Context) error {
 		return err
 	}
 	c := &checkpoint.Checkpoint{State: state, Position: checkpoint.Position{
-		Stage: int64(r.stage), Iterations: int64(r.iterations), Schedule: checkpoint.Schedule(*r.schedule),
+		Stage: int64(r.problem.stage), Iterations: int64(r.iterations), Schedule: checkpoint.Schedule(*r.schedule),
 	}}
 	if !c.Valid() {
 		return nil // the iterates are diverging, which the next check deals with

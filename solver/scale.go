@@ -31,7 +31,7 @@ func scale(ctx context.Context, m *lp.Model, threads int) (s *scaledModel, err e
 
 	s.Cost = make([]float64, len(m.Cost))
 	for k, j := range s.columnOrder {
-		s.Cost[k] = sense(m) * m.Cost[j] * s.columnFactor[k]
+		s.Cost[k] = m.Sense() * m.Cost[j] * s.columnFactor[k]
 	}
 	equilibrated := normsOf(scaleBounds(m.Rows, s.rowOrder, func(i int) float64 { return s.rowFactor[i] }), s.Cost)
 	s.boundScale, s.costScale = 1+equilibrated.bounds, 1+equilibrated.cost

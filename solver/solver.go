@@ -137,20 +137,11 @@ type run struct {
 	resumedFrom int
 	checkpoints checkpoints
 
-	stage stage
+	problem problem
 	// scaled and schedule are set once the back end has a candidate in this stage.
 	scaled   *scaledModel
 	schedule *schedule
 }
-
-// stage says which problem is being solved. Checkpoints hold these numbers.
-type stage int64
-
-const (
-	presolvedStage stage = iota
-	originalStage
-	feasibilityStage
-)
 
 func (r *run) log(format string, args ...any) {
 	if r.config.Log != nil {
@@ -166,7 +157,10 @@ func (r *run) solve(ctx context.Context) (Status, *Solution, error) {
 		return "", nil, err
 	}
 	if !hasRunawayColumn(r.model) && !r.checkpoints.isPast(originalStage) {
-		status, solution, err := r.optimise(ctx, originalStage, r.model)
+		if solution, err := r.optimiseReduced(ctx); solution != nil || err != nil {
+			return Optimal, solution, err
+		}
+		status, solution, err := r.optimise(ctx, problem{stage: originalStage, model: r.model})
 		if err != nil || status != Unbounded {
 			return status, solution, err
 		}
@@ -175,7 +169,7 @@ func (r *run) solve(ctx context.Context) (Status, *Solution, error) {
 	// optimum. The model is unbounded if it also has a feasible point.
 	constraints := *r.model
 	constraints.Cost, constraints.Offset = make([]float64, len(r.model.Cost)), 0
-	status, _, err := r.optimise(ctx, feasibilityStage, &constraints)
+	status, _, err := r.optimise(ctx, problem{stage: feasibilityStage, model: &constraints})
 	if status == Optimal {
 		status = Unbounded
 	}
@@ -183,11 +177,16 @@ func (r *run) solve(ctx context.Context) (Status, *Solution, error) {
 }
 
 // optimise returns Unbounded for any model that has an improving ray.
-func (r *run) optimise(ctx context.Context, stage stage, model *lp.Model) (Status, *Solution, error) {
-	r.stage, r.scaled, r.schedule = stage, nil, nil
+func (r *run) optimise(ctx context.Context, p problem) (Status, *Solution, error) {
+	r.problem, r.scaled, r.schedule = p, nil, nil
+	model := p.reduced()
 	if len(model.A.Value) == 0 {
 		e, err := evaluate(ctx, model, separableOptimum(model))
-		return Optimal, e.solution(r.config.Tolerance), err
+		if err != nil {
+			return "", nil, err
+		}
+		solution, err := r.restore(ctx, e)
+		return Optimal, solution, err
 	}
 	scaled, err := scale(ctx, model, team.Allowed(r.config.Threads))
 	if err != nil {
@@ -226,12 +225,12 @@ func (r *run) begin(ctx context.Context, scaled *scaledModel) (*schedule, error)
 // lastPoint evaluates the point that an interrupted solve had reached, if any.
 func (r *run) lastPoint(ctx context.Context) (*Solution, error) {
 	// The points of the last stage say nothing of the model's objective.
-	if r.scaled == nil || r.stage == feasibilityStage {
+	if r.scaled == nil || r.problem.stage == feasibilityStage {
 		return nil, nil
 	}
 	e, err := r.evaluateCandidate(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return e.solution(r.config.Tolerance), nil
+	return r.restore(ctx, e)
 }

@@ -32,7 +32,7 @@ func plainlyInfeasible(m *lp.Model) bool {
 // The certificates cannot see it: they judge a ray against its product with A.
 func hasRunawayColumn(m *lp.Model) bool {
 	for j, cost := range m.Cost {
-		if backend.AllowedDirection(-sense(m)*cost, m.Columns.Lower[j], m.Columns.Upper[j]) == 0 {
+		if backend.AllowedDirection(-m.Sense()*cost, m.Columns.Lower[j], m.Columns.Upper[j]) == 0 {
 			continue
 		}
 		if _, value := m.A.Line(j); !slices.ContainsFunc(value, func(a float64) bool { return a != 0 }) {
@@ -47,19 +47,11 @@ func separableOptimum(m *lp.Model) backend.Point {
 	n := m.Columns.Len()
 	p := backend.Point{X: make([]float64, n), Y: make([]float64, m.Rows.Len()), Reduced: make([]float64, n)}
 	for j, cost := range m.Cost {
-		p.Reduced[j] = sense(m) * cost
+		p.Reduced[j] = m.Sense() * cost
 		if cost != 0 {
 			p.X[j] = math.Copysign(math.Inf(1), -p.Reduced[j])
 		}
 		p.X[j] = backend.Clamp(p.X[j], m.Columns.Lower[j], m.Columns.Upper[j])
 	}
 	return p
-}
-
-// sense is the factor that turns the model's objective into one to minimise.
-func sense(m *lp.Model) float64 {
-	if m.Maximize {
-		return -1
-	}
-	return 1
 }

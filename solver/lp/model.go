@@ -28,6 +28,14 @@ type Model struct {
 	RowNames, ColumnNames []string
 }
 
+// Sense is the factor that turns the objective into one to minimise.
+func (m *Model) Sense() float64 {
+	if m.Maximize {
+		return -1
+	}
+	return 1
+}
+
 // Bounds holds an interval for each row or column. A side that is absent is
 // infinite.
 type Bounds struct {

@@ -16,6 +16,9 @@ const (
 	DriftRay                // zp-z0
 )
 
+// Rays is the number of directions.
+const Rays = 3
+
 // RayScores says how near the two halves of a direction are to a proof.
 type RayScores struct {
 	// Dual is for y as a proof that no point is feasible.
