@@ -49,7 +49,7 @@ func (p *parser) parseBound(f fields) error {
 	if f = f[1:]; p.startsWithSet(f, bound) {
 		set, f = f[0], f[1:]
 	}
-	j, known := p.columnByName[string(f[0])]
+	j, known := p.columnNames.find(f[0])
 	if !known {
 		return fmt.Errorf("column %s is not declared in COLUMNS", quote(f[0]))
 	}
@@ -80,8 +80,7 @@ func (p *parser) startsWithSet(f fields, bound boundType) bool {
 	if len(f) != 2 {
 		return len(f) == 3
 	}
-	_, firstIsColumn := p.columnByName[string(f[0])]
-	_, secondIsColumn := p.columnByName[string(f[1])]
+	firstIsColumn, secondIsColumn := p.columnNames.has(f[0]), p.columnNames.has(f[1])
 	if bound.takesValue {
 		return secondIsColumn && !firstIsColumn
 	}

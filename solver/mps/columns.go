@@ -29,7 +29,7 @@ func (p *parser) parseColumn(f fields) error {
 	}
 	m := &p.model
 	number := int32(len(p.columns))
-	isNew := number == 0 || m.ColumnNames[number-1] != string(f[0])
+	isNew := number == 0 || p.columnNames.names[number-1] != string(f[0])
 	if isNew {
 		number++
 	}
@@ -46,7 +46,8 @@ func (p *parser) parseColumn(f fields) error {
 		if e.row.place == objectiveRow {
 			m.Cost[number-1] = e.value
 		} else if e.row.place >= 0 && e.value != 0 {
-			m.A.Index, m.A.Value = append(m.A.Index, e.row.place), append(m.A.Value, e.value)
+			push(&m.A.Index, e.row.place)
+			push(&m.A.Value, e.value)
 		}
 	}
 	return nil
@@ -72,10 +73,8 @@ func (p *parser) checkEntries(entries []entry, columnNumber int32) error {
 }
 
 func (p *parser) addColumn(word []byte) error {
-	name := string(word)
-	_, exists := p.columnByName[name]
 	switch {
-	case exists:
+	case p.columnNames.has(word):
 		return fmt.Errorf("column %s appears again after other columns; its lines must be together", quote(word))
 	case p.inMarkers && !p.options.Relax:
 		return errInteger
@@ -83,12 +82,13 @@ func (p *parser) addColumn(word []byte) error {
 		return fmt.Errorf("more columns than the limit of %d", p.limits.lines)
 	}
 	m := &p.model
-	p.columnByName[name] = int32(len(p.columns))
-	p.columns = append(p.columns, column{marked: p.inMarkers})
-	m.ColumnNames = append(m.ColumnNames, name)
-	m.Cost = append(m.Cost, 0)
-	m.Columns.Append(0, math.Inf(1))
-	m.A.Start = append(m.A.Start, int32(len(m.A.Value)))
+	p.columnNames.add(word)
+	m.ColumnNames = p.columnNames.names
+	push(&p.columns, column{marked: p.inMarkers})
+	push(&m.Cost, 0)
+	push(&m.Columns.Lower, 0)
+	push(&m.Columns.Upper, math.Inf(1))
+	push(&m.A.Start, int32(len(m.A.Value)))
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -39,7 +40,24 @@ func decode(r io.Reader) (text io.Reader, release func(), err error) {
 	case string(magic) == "PK\x03\x04", string(magic) == "\xfd7zX":
 		return nil, nil, errors.New("zip and xz files are not supported: use gzip, bzip2 or zstd")
 	}
-	return transform.NewReader(text, unicode.BOMOverride(transform.Nop)), release, nil
+	if text, err = withoutBOM(text); err != nil {
+		release()
+		return nil, nil, explainReadError(err)
+	}
+	return text, release, nil
+}
+
+// withoutBOM spares a file that starts in ASCII the decoder's copying.
+func withoutBOM(text io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReader(text)
+	first, err := buffered.Peek(1)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	case err == nil && first[0] >= utf8.RuneSelf:
+		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), nil
+	}
+	return buffered, nil
 }
 
 // isZstd also knows the skippable frame that pzstd starts its files with.
@@ -87,6 +105,15 @@ func newLineScanner(ctx context.Context, text io.Reader, l limits) *bufio.Scanne
 
 // splitLines ends a line at LF, CRLF or a lone CR.
 func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	const usualLine = 256 // bounds the search in a file that has no LF
+	if end := bytes.IndexByte(data[:min(len(data), usualLine)], '\n'); end > 0 {
+		if line = data[:end]; line[end-1] == '\r' {
+			line = line[:end-1]
+		}
+		if bytes.IndexByte(line, '\r') < 0 {
+			return end + 1, line, nil
+		}
+	}
 	for i, c := range data {
 		switch {
 		case c > '\r':

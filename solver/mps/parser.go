@@ -3,6 +3,7 @@ package mps
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/lp"
 )
@@ -51,19 +52,19 @@ type parser struct {
 	objectiveName string
 	hasObjective  bool
 	rows          []row
-	rowByName     map[string]int32
+	rowNames      *nameTable
 	columns       []column
-	columnByName  map[string]int32
+	columnNames   *nameTable
 	inMarkers     bool
-	// sets holds the name of the first RHS, RANGES and BOUNDS set.
-	sets map[section]string
+	// set is the name of the section's first set, once it has one.
+	set string
 }
 
 func newParser(options Options, l limits) *parser {
 	return &parser{
 		options: options, limits: l,
-		seen: map[section]bool{}, warnings: map[string]int{}, sets: map[section]string{},
-		rowByName: map[string]int32{}, columnByName: map[string]int32{},
+		seen: map[section]bool{}, warnings: map[string]int{},
+		rowNames: newNameTable(), columnNames: newNameTable(),
 	}
 }
 
@@ -160,7 +161,7 @@ func (p *parser) parseData(f fields) error {
 // isHeader tells a section's header from data. Indentation alone cannot: free
 // MPS may start data in the first column, and a set is often named RHS.
 func (p *parser) isHeader(line []byte, words fields) bool {
-	if len(words) > 2 && p.section != preamble && p.section != rowsSection && line[0] <= ' ' {
+	if len(words[0]) < len(rhsSection) || (len(words) > 2 && line[0] <= ' ' && p.section != preamble && p.section != rowsSection) {
 		return false
 	}
 	name := keyword(words[0])
@@ -182,7 +183,7 @@ func (p *parser) parseHeader(words fields) error {
 	if err := refuseUnsupported(name); err != nil {
 		return err
 	}
-	next := section(name)
+	next := section(strings.Clone(name))
 	switch {
 	case p.seen[next]:
 		return fmt.Errorf("a second %s section", next)
@@ -193,7 +194,7 @@ func (p *parser) parseHeader(words fields) error {
 	case !p.seen[columnsSection] && next == boundsSection:
 		return errors.New("BOUNDS before any COLUMNS section")
 	}
-	p.section, p.seen[next] = next, true
+	p.section, p.seen[next], p.set = next, true, ""
 	if next == nameSection || len(words) == 1 {
 		return nil
 	}

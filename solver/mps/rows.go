@@ -3,6 +3,8 @@ package mps
 import (
 	"fmt"
 	"math"
+
+	"github.com/nomad-cuda/nomad-cuda/solver/lp"
 )
 
 // The places of the rows that are not constraints.
@@ -28,22 +30,22 @@ func (p *parser) parseRow(f fields) error {
 	if len(f) != 2 {
 		return p.shapeError(f, "a type and a name")
 	}
-	kind, name := keyword(f[0]), string(f[1])
+	kind := keyword(f[0])
 	if kind != "N" && kind != "E" && kind != "L" && kind != "G" {
 		return fmt.Errorf("row type %s is not N, E, L or G", quote(f[0]))
 	}
-	if _, exists := p.rowByName[name]; exists {
+	if p.rowNames.has(f[1]) {
 		return fmt.Errorf("row %s is declared twice", quote(f[1]))
 	}
 	if len(p.rows) == p.limits.lines {
 		return fmt.Errorf("more rows than the limit of %d", p.limits.lines)
 	}
 
-	r := row{kind: kind[0]}
+	r, name := row{kind: kind[0]}, p.rowNames.add(f[1])
 	switch {
 	case kind != "N":
 		r.place = int32(len(p.model.RowNames))
-		p.model.RowNames = append(p.model.RowNames, name)
+		push(&p.model.RowNames, name)
 	case !p.hasObjective && (p.objectiveName == "" || p.objectiveName == name):
 		r.place, p.hasObjective = objectiveRow, true
 	case !p.hasObjective:
@@ -53,8 +55,7 @@ func (p *parser) parseRow(f fields) error {
 		r.place = droppedRow
 		p.warn("N row %s is not the objective and is dropped", quote(f[1]))
 	}
-	p.rowByName[name] = int32(len(p.rows))
-	p.rows = append(p.rows, r)
+	push(&p.rows, r)
 	return nil
 }
 
@@ -68,7 +69,7 @@ type entry struct {
 // parseEntries appends the one or two entries in f to entries.
 func (p *parser) parseEntries(entries []entry, f fields) ([]entry, error) {
 	for ; len(f) > 0; f = f[2:] {
-		index, known := p.rowByName[string(f[0])]
+		index, known := p.rowNames.find(f[0])
 		switch {
 		case !known && f[0][0] == '$' && len(entries) > 0:
 			return entries, nil // the rest is a comment
@@ -96,8 +97,7 @@ func (p *parser) parseRowValues(f fields) error {
 	set := f[0]
 	entries, err := p.parseEntries(make([]entry, 0, 2), f[1:])
 	if err != nil {
-		_, startsWithRow := p.rowByName[string(f[0])]
-		if _, secondIsRow := p.rowByName[string(f[1])]; !startsWithRow && (secondIsRow || len(f)%2 == 1) {
+		if !p.rowNames.has(f[0]) && (p.rowNames.has(f[1]) || len(f)%2 == 1) {
 			return err
 		}
 		if entries, err = p.parseEntries(make([]entry, 0, 2), f); err != nil {
@@ -142,12 +142,11 @@ func (p *parser) setRowValue(e entry) {
 // inFirstSet reports whether a line belongs to the model. A file may offer
 // several sets of right-hand sides, ranges or bounds, and the first one counts.
 func (p *parser) inFirstSet(set []byte) bool {
-	first, named := p.sets[p.section]
 	switch {
-	case set == nil || first == string(set):
+	case set == nil || p.set == string(set):
 		return true
-	case !named:
-		p.sets[p.section] = string(set)
+	case p.set == "":
+		p.set = string(set)
 		return true
 	}
 	p.warn("%s set %s is ignored because it is not the first; HiGHS merges the sets", p.section, quote(set))
@@ -161,6 +160,7 @@ func (p *parser) finishRows() error {
 		}
 		p.warn("there is no N row, so the objective is zero")
 	}
+	p.model.Rows = lp.Bounds{Lower: make([]float64, 0, len(p.rows)), Upper: make([]float64, 0, len(p.rows))}
 	for _, r := range p.rows {
 		switch {
 		case r.place == objectiveRow && r.rhs != 0:

@@ -1,8 +1,9 @@
 // Package presolve makes a model smaller, and turns a point of the smaller model
 // into one of the original.
 //
-// Every reduction carries the primal and dual residuals and objectives over
-// unchanged, but for rounding, so a point that is nearly optimal stays as near.
+// Every reduction carries both residuals and the dual objective over unchanged,
+// and the primal objective to within a multiple of the residual. So a point that
+// is nearly optimal stays so.
 // Presolve gives no verdicts: it leaves a model that looks infeasible alone.
 package presolve
 
