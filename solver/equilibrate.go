@@ -12,7 +12,10 @@ import (
 
 const (
 	geometricPasses = 12
-	ruizPasses      = 10
+	// geometricShare was chosen on Netlib, where both all and none of the
+	// geometric scaling solve fewer models.
+	geometricShare = 0.65
+	ruizPasses     = 10
 	// maxFactor bounds scaling, so that no valid model overflows. A non-finite
 	// number can then be blamed on the hardware.
 	maxFactor  = 1e20
@@ -40,6 +43,13 @@ func (f *factors) adopt() bool {
 	return !slices.Equal(f.now, f.next)
 }
 
+// temper raises the factors to geometricShare.
+func (f *factors) temper() {
+	for k, factor := range f.now {
+		f.now[k] = math.Exp(geometricShare * math.Log(factor))
+	}
+}
+
 // shorten rounds the factors down to factorBits. Small whole numbers, which many
 // large models consist of, then scale to values that single precision holds
 // exactly, and a back end has fewer bytes to read.
@@ -53,20 +63,22 @@ func (f *factors) shorten() {
 // across it.
 type rule func(factor float64, index []int32, value, across []float64) float64
 
-// Magnitudes are compared as their bits, which needs no branch.
+// geometric makes the geometric mean of a line's magnitudes 1, as Curtis and Reid
+// do. Unlike the mean of the extremes, it is not ruled by one tiny entry. A
+// number's bits are near enough to its logarithm, and far cheaper.
 func geometric(factor float64, index []int32, value, across []float64) float64 {
-	least, most := uint64(math.MaxUint64), uint64(0)
+	var sum, count uint64
 	for e, k := range index {
-		bits := math.Float64bits(value[e]*across[k]) << 1
-		least, most = min(least, bits-1), max(most, bits) // a zero wraps round, and is not the least
+		logarithm := math.Float64bits(value[e]*across[k]) << 1 >> 33
+		sum, count = sum+logarithm, count+min(logarithm, 1)
 	}
-	if most == 0 {
+	if count == 0 {
 		return factor
 	}
-	mean := math.Sqrt(math.Float64frombits((least+1)>>1)) * math.Sqrt(math.Float64frombits(most>>1))
-	return backend.Clamp(1/mean, 1/maxFactor, maxFactor)
+	return backend.Clamp(1/math.Float64frombits(sum/count<<32), 1/maxFactor, maxFactor)
 }
 
+// Magnitudes are compared as their bits, which needs no branch.
 func ruiz(factor float64, index []int32, value, across []float64) float64 {
 	var most uint64
 	for e, k := range index {
@@ -114,6 +126,8 @@ func equilibrate(ctx context.Context, p *backend.Problem, threads int) (rowFacto
 			break
 		}
 	}
+	rows.temper()
+	columns.temper()
 	for range ruizPasses {
 		if !both(ruiz) || ctx.Err() != nil {
 			break

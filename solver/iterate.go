@@ -31,7 +31,7 @@ func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (St
 		if s.Epoch == 1 {
 			s.FirstError = e
 		}
-		if s.Epoch%checkInterval != 0 {
+		if !s.checkDue() {
 			continue
 		}
 
@@ -40,10 +40,9 @@ func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (St
 		if r.config.Progress != nil {
 			r.config.Progress(Progress{Quality: quality, Iterations: r.iterations, Elapsed: time.Since(r.started)})
 		}
-		check := uint(s.Total / checkInterval)
-		// Checks 1, 2, 4, 8... are audited whatever they report, or hardware that
-		// computes nonsense could iterate for ever.
-		if met := quality.meets(r.config.Tolerance); met || bits.OnesCount(check) == 1 {
+		// Each doubling of the steps is audited whatever is reported, or hardware
+		// that computes nonsense could iterate for ever.
+		if met := quality.meets(r.config.Tolerance); met || bits.OnesCount64(uint64(s.Total/earlyInterval)) == 1 {
 			audited, err := r.audit(ctx, reported)
 			if err != nil {
 				return "", nil, err
@@ -58,8 +57,10 @@ func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (St
 				}
 			}
 		}
-		if status, err := r.findCertificate(ctx, backend.Ray(check%backend.Rays)); status != "" || err != nil {
-			return status, nil, err
+		if s.Total%checkInterval == 0 {
+			if status, err := r.findCertificate(ctx, backend.Ray(s.Total/checkInterval%backend.Rays)); status != "" || err != nil {
+				return status, nil, err
+			}
 		}
 		if s.restartDue(e) {
 			s.restart(m, quality)

@@ -21,6 +21,16 @@ const (
 	integralMemory   = 0.3
 )
 
+// These are additions to cuPDLPx.
+const (
+	// Checks come sooner at first, while the weight is far off and a restart gains most.
+	earlyInterval = 50
+	earlySteps    = 20 * checkInterval
+	// The weight also leans towards the residual that lags, by a bounded amount.
+	balanceGain  = 0.1
+	maxImbalance = 5
+)
+
 // schedule decides the step sizes and the restarts. It is all the state that
 // the method has outside the back end's vectors.
 type schedule checkpoint.Schedule
@@ -37,10 +47,19 @@ func newSchedule(norm float64) *schedule {
 func (s *schedule) next() backend.Steps {
 	steps := backend.Steps{Tau: s.Eta / s.Weight, Sigma: s.Eta * s.Weight, First: int(s.Epoch), Count: 1}
 	if s.Epoch > 0 {
-		steps.Count = checkInterval - int(s.Epoch%checkInterval)
+		steps.Count = int(s.interval() - s.Total%s.interval())
 	}
 	return steps
 }
+
+func (s *schedule) interval() int64 {
+	if s.Total < earlySteps {
+		return earlyInterval
+	}
+	return checkInterval
+}
+
+func (s *schedule) checkDue() bool { return s.Total%s.interval() == 0 }
 
 // fixedPointError is the length of the last step in the norm in which PDHG
 // contracts. It is NaN where that is no norm, because eta is too large.
@@ -70,7 +89,7 @@ func (s *schedule) restart(m backend.Measures, q Quality) {
 	x, y, balance := math.Sqrt(m.DriftX), math.Sqrt(m.DriftY), q.DualResidual/q.PrimalResidual
 	within := func(v, low, high float64) bool { return v > low && v < high }
 	if within(x, 1e-16, 1e12) && within(y, 1e-16, 1e12) && within(balance, 1e-8, 1e8) {
-		miss := math.Log(y / (s.Weight * x))
+		miss := math.Log(y/(s.Weight*x)) - balanceGain*backend.Clamp(math.Log(balance), -maxImbalance, maxImbalance)
 		s.Integral = integralMemory*s.Integral + miss
 		s.Weight *= math.Exp(proportionalGain*miss + integralGain*s.Integral)
 	} else {

@@ -140,7 +140,7 @@ func TestAWrongGPUWritesNoCheckpoint(t *testing.T) {
 	c := newCheckpointed(t)
 	c.config.CheckpointPeriod = time.Nanosecond
 	wrong := false
-	c.config.Progress = func(p Progress) { wrong = wrong || p.Iterations == 3*checkInterval } // a check with no audit of its own
+	c.config.Progress = func(p Progress) { wrong = wrong || p.Iterations == 3*earlyInterval } // a check with no audit of its own
 	gpu := liar{Backend: openCPU(t), measures: func(m *backend.Measures) {
 		if wrong {
 			m.PrimalObjective++
@@ -152,5 +152,5 @@ func TestAWrongGPUWritesNoCheckpoint(t *testing.T) {
 	if _, err := c.solve(gpu, 5); ExitCode(err) != exitcode.DeviceFault {
 		t.Fatalf("at a cancel: %v", err)
 	}
-	c.expect(openCPU(t), never, Optimal, 2*checkInterval)
+	c.expect(openCPU(t), never, Optimal, 2*earlyInterval)
 }

@@ -181,7 +181,7 @@ func TestCancel(t *testing.T) {
 	m, _ := constructed(seeded(3), 40, 60)
 	onBothBackends(t, func(t *testing.T, b Backend) {
 		result, _, err := solveBriefly(t, m, b, 1)
-		if err != nil || result.Status != Cancelled || result.Iterations != checkInterval || result.Solution != nil {
+		if err != nil || result.Status != Cancelled || result.Iterations != earlyInterval || result.Solution != nil {
 			t.Errorf("at the first check: %+v, %v", result, err)
 		}
 	})
@@ -204,7 +204,7 @@ func TestTimeLimitReturnsTheLastPoint(t *testing.T) {
 			time.Sleep(time.Minute) // on the test's own clock
 		}
 		result, err := Solve(t.Context(), m, cpu.New(1), config)
-		if err != nil || result.Status != TimeLimit || result.Iterations != 2*checkInterval || result.Solution.PrimalFeasible {
+		if err != nil || result.Status != TimeLimit || result.Iterations != 2*earlyInterval || result.Solution.PrimalFeasible {
 			t.Fatalf("got %+v, %v", result, err)
 		}
 		expectObjective(t, result, 1e-9, last.Objective)

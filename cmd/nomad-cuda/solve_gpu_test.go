@@ -132,8 +132,8 @@ func TestSolveCancelsBetweenLaunches(t *testing.T) {
 		p.must(err)
 
 		p.exits(exitcode.Cancelled, "cancelled").reports(map[string]any{"status": "cancelled", "backend": "cuda", "objective": nil})
-		// Going on to the next convergence check would take up to 400.
-		if late := p.released(node).Launches - signalled[0].Launches; late > 100 {
+		// Going on to the first convergence check would take over 100.
+		if late := p.released(node).Launches - signalled[0].Launches; late > 50 {
 			t.Errorf("%d launches after %v", late, signal)
 		}
 		if _, err := os.Stat(output); !os.IsNotExist(err) {

@@ -31,7 +31,7 @@ func TestSolveResumesAfterAFault(t *testing.T) {
 
 	p = solveOn(t, simtest.Node(t, simgpu.Config{GPUs: 1}), "-checkpoint-dir", dir, "-tolerance=1e-12").exits(0, "Resumed from")
 	p.solvesTransportOn("cuda")
-	if left, _ := os.ReadDir(dir); p.reports(nil)["resumed_from"].(float64) < 200 || len(left) > 0 {
+	if left, _ := os.ReadDir(dir); p.reports(nil)["resumed_from"].(float64) < 50 || len(left) > 0 {
 		t.Errorf("got %s, and %v is left", &p.stdout, left)
 	}
 }
@@ -44,7 +44,7 @@ func TestSolveCheckpointsAtACancel(t *testing.T) {
 	p.must(p.Start())
 	p.await("did not get going", func() bool {
 		contexts, err := node.Contexts(0)
-		return err == nil && len(contexts) == 1 && contexts[0].Launches > 300
+		return err == nil && len(contexts) == 1 && contexts[0].Launches > 100
 	})
 	p.must(p.Process.Signal(syscall.SIGTERM))
 	cancelled := p.exits(exitcode.Cancelled, "cancelled").reports(map[string]any{"resumed_from": 0.0})

@@ -86,7 +86,7 @@ func (p *solveProcess) reports(want map[string]any) (got map[string]any) {
 func (p *solveProcess) solvesTransportOn(backend string) {
 	p.t.Helper()
 	got := p.reports(map[string]any{"status": "optimal", "backend": backend})
-	if math.Abs(got["objective"].(float64)-transportOptimum) > 1 || got["iterations"].(float64) < 400 || got["seconds"].(float64) <= 0 {
+	if math.Abs(got["objective"].(float64)-transportOptimum) > 1 || got["iterations"].(float64) < 50 || got["seconds"].(float64) <= 0 {
 		p.t.Errorf("got %s", &p.stdout)
 	}
 }

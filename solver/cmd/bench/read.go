@@ -15,6 +15,9 @@ import (
 // maxHiGHSNonzeros keeps the slower reader from taking minutes.
 const maxHiGHSNonzeros = 5_000_000
 
+// highsReader stops before its first iteration. A time limit would stop its reading too.
+var highsReader = contender{"HiGHS", "simplex", 1, false}
+
 // read times whole processes that stop as soon as they have read the model.
 func (b *bench) read(ctx context.Context) error {
 	var models []model
@@ -43,8 +46,7 @@ func (b *bench) read(ctx context.Context) error {
 		}
 		return err
 	}
-	highs := contender{"HiGHS", "simplex", 1, false}
-	if err := measure("The large models", models, ours, highs); err != nil {
+	if err := measure("The large models", models, ours, highsReader); err != nil {
 		return err
 	}
 	for _, nonzeros := range []int{2_500_000, 5_000_000, 10_000_000, 20_000_000} {
@@ -54,7 +56,7 @@ func (b *bench) read(ctx context.Context) error {
 		}
 		contenders := []contender{ours}
 		if nonzeros <= maxHiGHSNonzeros {
-			contenders = append(contenders, highs)
+			contenders = append(contenders, highsReader)
 		}
 		if err := writeSample(m.path, nonzeros); err != nil {
 			return err

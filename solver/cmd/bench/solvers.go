@@ -79,6 +79,9 @@ func (b *bench) solve(ctx context.Context, c contender, s settings, path string)
 }
 
 func highsOptions(c contender, s settings) string {
+	if c == highsReader {
+		return "solver=simplex\nthreads=1\npresolve=off\nsimplex_iteration_limit=0\n"
+	}
 	text := fmt.Sprintf("solver=%s\nthreads=%d\ntime_limit=%.9f\n", c.highsSolver, c.threads, s.limit.Seconds())
 	if c != highsDefault {
 		text += fmt.Sprintf("kkt_tolerance=%g\n", s.tolerance)
