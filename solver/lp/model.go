@@ -65,9 +65,9 @@ func (m *Model) Validate() error {
 		return fmt.Errorf("%d columns have bounds, %d a cost and %d a place in the matrix", n, len(m.Cost), a.Lines())
 	case a.Start[0] != 0 || !slices.IsSorted(a.Start) || int(a.Start[n]) != len(a.Index) || len(a.Index) != len(a.Value):
 		return errors.New("the matrix's column starts do not match its entries")
-	case slices.ContainsFunc(a.Index, func(i int32) bool { return i < 0 || int(i) >= m.Rows.Len() }):
+	case anyBeyond(a.Index, m.Rows.Len()):
 		return errors.New("the matrix has an entry in a row that does not exist")
-	case outOfRange(m.Offset) || slices.ContainsFunc(m.Cost, outOfRange) || slices.ContainsFunc(a.Value, outOfRange):
+	case outOfRange(m.Offset) || anyOutOfRange(m.Cost) || anyOutOfRange(a.Value):
 		return fmt.Errorf("a coefficient is NaN or has a magnitude of %g or more", Huge)
 	}
 	return nil
@@ -86,4 +86,21 @@ func (b Bounds) validate(names []string) error {
 	return nil
 }
 
-func outOfRange(v float64) bool { return math.IsNaN(v) || math.Abs(v) >= Huge }
+func outOfRange(v float64) bool { return !(math.Abs(v) < Huge) }
+
+// These two are plain loops because validation cannot be cancelled, and has to be quick.
+func anyOutOfRange(values []float64) bool {
+	var most uint64
+	for _, v := range values {
+		most = max(most, math.Float64bits(v)<<1) // a NaN's bits are the greatest
+	}
+	return outOfRange(math.Float64frombits(most >> 1))
+}
+
+func anyBeyond(index []int32, lines int) bool {
+	end := 0
+	for _, i := range index {
+		end = max(end, int(uint32(i))+1)
+	}
+	return end > lines
+}

@@ -91,7 +91,7 @@ func (p *parser) setBound(j int32, bound boundType) {
 	c := &p.columns[j]
 	if (bound.setsLower && c.hasLower) || (bound.setsUpper && c.hasUpper) {
 		p.warn("column %s is bounded twice on one side; the first is kept, where some solvers keep the last",
-			quote([]byte(p.model.ColumnNames[j])))
+			quote(p.columnNames.name(j)))
 		return
 	}
 	if bound.setsLower {

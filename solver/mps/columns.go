@@ -23,13 +23,13 @@ func (p *parser) parseColumn(f fields) error {
 	if len(f) < 2 {
 		return p.shapeError(f, "a column, a row and a value")
 	}
-	entries, err := p.parseEntries(make([]entry, 0, 2), f[1:])
+	entries, err := p.parseEntries(f[1:])
 	if err != nil {
 		return err
 	}
 	m := &p.model
 	number := int32(len(p.columns))
-	isNew := number == 0 || p.columnNames.names[number-1] != string(f[0])
+	isNew := number == 0 || string(p.columnNames.name(number-1)) != string(f[0])
 	if isNew {
 		number++
 	}
@@ -83,7 +83,6 @@ func (p *parser) addColumn(word []byte) error {
 	}
 	m := &p.model
 	p.columnNames.add(word)
-	m.ColumnNames = p.columnNames.names
 	push(&p.columns, column{marked: p.inMarkers})
 	push(&m.Cost, 0)
 	push(&m.Columns.Lower, 0)
@@ -104,6 +103,7 @@ func (p *parser) parseMarker(word []byte) error {
 func (p *parser) finishColumns() {
 	m := &p.model
 	m.A.Start = append(m.A.Start, int32(len(m.A.Value)))
+	m.ColumnNames = p.columnNames.all()
 	binary := 0
 	for j, c := range p.columns {
 		if c.marked && !c.hasLower && !c.hasUpper {

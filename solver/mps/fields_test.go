@@ -44,7 +44,7 @@ func TestNameTable(t *testing.T) {
 		table.add(slices.Clip(name(k)))
 	}
 	for k := range count {
-		if number, found := table.find(name(k)); !found || int(number) != k || table.names[k] != string(name(k)) {
+		if number, found := table.find(name(k)); !found || int(number) != k || string(table.name(number)) != string(name(k)) {
 			t.Fatalf("%s has number %d, %t", name(k), number, found)
 		}
 	}

@@ -43,6 +43,7 @@ type parser struct {
 	line    int
 	filler  int64
 	words   fields
+	entries [2]entry
 	section section
 	seen    map[section]bool
 	// fixed is set once a line has made sense only in fixed columns.
@@ -52,6 +53,7 @@ type parser struct {
 	objectiveName string
 	hasObjective  bool
 	rows          []row
+	constraints   int32
 	rowNames      *nameTable
 	columns       []column
 	columnNames   *nameTable

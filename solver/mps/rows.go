@@ -41,12 +41,13 @@ func (p *parser) parseRow(f fields) error {
 		return fmt.Errorf("more rows than the limit of %d", p.limits.lines)
 	}
 
-	r, name := row{kind: kind[0]}, p.rowNames.add(f[1])
+	p.rowNames.add(f[1])
+	r := row{kind: kind[0]}
 	switch {
 	case kind != "N":
-		r.place = int32(len(p.model.RowNames))
-		push(&p.model.RowNames, name)
-	case !p.hasObjective && (p.objectiveName == "" || p.objectiveName == name):
+		r.place = p.constraints
+		p.constraints++
+	case !p.hasObjective && (p.objectiveName == "" || p.objectiveName == string(f[1])):
 		r.place, p.hasObjective = objectiveRow, true
 	case !p.hasObjective:
 		r.place = droppedRow
@@ -66,8 +67,9 @@ type entry struct {
 	value float64
 }
 
-// parseEntries appends the one or two entries in f to entries.
-func (p *parser) parseEntries(entries []entry, f fields) ([]entry, error) {
+// parseEntries returns the one or two entries in f, which last until its next call.
+func (p *parser) parseEntries(f fields) ([]entry, error) {
+	entries := p.entries[:0]
 	for ; len(f) > 0; f = f[2:] {
 		index, known := p.rowNames.find(f[0])
 		switch {
@@ -84,7 +86,9 @@ func (p *parser) parseEntries(entries []entry, f fields) ([]entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, entry{f[0], &p.rows[index], value})
+		entries = entries[:len(entries)+1]
+		e := &entries[len(entries)-1]
+		e.name, e.row, e.value = f[0], &p.rows[index], value
 	}
 	return entries, nil
 }
@@ -95,12 +99,12 @@ func (p *parser) parseRowValues(f fields) error {
 		return p.shapeError(f, "a set name, a row and a value")
 	}
 	set := f[0]
-	entries, err := p.parseEntries(make([]entry, 0, 2), f[1:])
+	entries, err := p.parseEntries(f[1:])
 	if err != nil {
 		if !p.rowNames.has(f[0]) && (p.rowNames.has(f[1]) || len(f)%2 == 1) {
 			return err
 		}
-		if entries, err = p.parseEntries(make([]entry, 0, 2), f); err != nil {
+		if entries, err = p.parseEntries(f); err != nil {
 			return err
 		}
 		set = nil
@@ -161,16 +165,19 @@ func (p *parser) finishRows() error {
 		p.warn("there is no N row, so the objective is zero")
 	}
 	p.model.Rows = lp.Bounds{Lower: make([]float64, 0, len(p.rows)), Upper: make([]float64, 0, len(p.rows))}
-	for _, r := range p.rows {
+	names := p.rowNames.all()
+	for k, r := range p.rows {
 		switch {
 		case r.place == objectiveRow && r.rhs != 0:
 			p.model.Offset = -r.rhs
 		case r.place >= 0 && r.hasSpan && math.IsInf(r.rhs, 0):
-			return fmt.Errorf("row %s has a range but no finite right-hand side", quote([]byte(p.model.RowNames[r.place])))
+			return fmt.Errorf("row %s has a range but no finite right-hand side", quote([]byte(names[k])))
 		case r.place >= 0:
 			p.model.Rows.Append(r.bounds())
+			names[r.place] = names[k]
 		}
 	}
+	p.model.RowNames = names[:p.constraints]
 	return nil
 }
 
