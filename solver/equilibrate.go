@@ -43,13 +43,6 @@ func (f *factors) adopt() bool {
 	return !slices.Equal(f.now, f.next)
 }
 
-// temper raises the factors to geometricShare.
-func (f *factors) temper() {
-	for k, factor := range f.now {
-		f.now[k] = math.Exp(geometricShare * math.Log(factor))
-	}
-}
-
 // shorten rounds the factors down to factorBits. Small whole numbers, which many
 // large models consist of, then scale to values that single precision holds
 // exactly, and a back end has fewer bytes to read.
@@ -76,6 +69,11 @@ func geometric(factor float64, index []int32, value, across []float64) float64 {
 		return factor
 	}
 	return backend.Clamp(1/math.Float64frombits(sum/count<<32), 1/maxFactor, maxFactor)
+}
+
+// temper takes back a part of the geometric scaling.
+func temper(factor float64, _ []int32, _, _ []float64) float64 {
+	return math.Exp(geometricShare * math.Log(factor))
 }
 
 // Magnitudes are compared as their bits, which needs no branch.
@@ -126,8 +124,7 @@ func equilibrate(ctx context.Context, p *backend.Problem, threads int) (rowFacto
 			break
 		}
 	}
-	rows.temper()
-	columns.temper()
+	both(temper)
 	for range ruizPasses {
 		if !both(ruiz) || ctx.Err() != nil {
 			break

@@ -38,6 +38,9 @@ func scale(ctx context.Context, m *lp.Model, threads int) (s *scaledModel, err e
 	for j := range s.Cost {
 		s.Cost[j] /= s.costScale
 	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	s.Rows.Bounds = scaleBounds(m.Rows, s.rowOrder, func(i int) float64 { return s.rowFactor[i] / s.boundScale })
 	s.Columns.Bounds = scaleBounds(m.Columns, s.columnOrder, func(j int) float64 { return 1 / (s.columnFactor[j] * s.boundScale) })
 	s.Rows.Unscale, s.Columns.Unscale = quotients(s.boundScale, s.rowFactor), quotients(s.costScale, s.columnFactor)

@@ -17,7 +17,9 @@ func plainlyInfeasible(m *lp.Model) bool {
 	}
 	used := make([]bool, m.Rows.Len())
 	for e, i := range m.A.Index {
-		used[i] = used[i] || m.A.Value[e] != 0
+		if m.A.Value[e] != 0 {
+			used[i] = true
+		}
 	}
 	for i, lower := range m.Rows.Lower {
 		upper := m.Rows.Upper[i]

@@ -48,8 +48,13 @@ func (a *Matrix) EachLine(ctx context.Context, visit func(k int)) error {
 // Transpose returns the matrix stored the other way, in the given number of lines.
 func (a *Matrix) Transpose(ctx context.Context, lines int) (Matrix, error) {
 	t := Matrix{Start: make([]int32, lines+1), Index: make([]int32, len(a.Index)), Value: make([]float64, len(a.Value))}
-	for _, i := range a.Index {
-		t.Start[i+1]++
+	for part := range slices.Chunk(a.Index, 1<<16) {
+		if err := ctx.Err(); err != nil {
+			return t, err
+		}
+		for _, i := range part {
+			t.Start[i+1]++
+		}
 	}
 	for i := range lines {
 		t.Start[i+1] += t.Start[i]

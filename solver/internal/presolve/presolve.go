@@ -41,6 +41,9 @@ type step interface {
 
 // Reduce returns nil if it finds too little to remove.
 func Reduce(ctx context.Context, m *lp.Model) (*Reduction, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	w, err := newWorkspace(ctx, m)
 	if err != nil {
 		return nil, err
