@@ -13,6 +13,9 @@ override LP_DIR := $(abspath $(LP_DIR))
 export LP_DIR
 endif
 
+# Goes before a command that needs Nomad and Consul on its PATH.
+WITH_AGENTS := nomad=$$(scripts/tool nomad) && consul=$$(scripts/tool consul) && PATH="$$PATH:$${nomad%/*}:$${consul%/*}"
+
 .PHONY: help
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +32,18 @@ build: ## Build nomad-cuda, its plugin links, the lab and the simulated GPU into
 demo: build ## Watch a solve survive a poisoned GPU, on a local cluster with simulated GPUs
 	bin/lab demo
 
+.PHONY: gpu-check
+gpu-check: ## Test the product on this machine's GPU; GPU_CHECK_FLAGS='-gpu 1 -json' passes options
+	@scripts/gpu-check $(GPU_CHECK_FLAGS)
+
+.PHONY: gpu-check-bundle
+gpu-check-bundle: ## Build gpu-check into dist/, to carry to a machine that has a GPU and no Go
+	scripts/gpu-check-bundle
+
+.PHONY: gpu-check-sim
+gpu-check-sim: gpu-check-bundle ## Run that bundle on simulated GPUs, sound and faulty
+	go test $(GO_LINK) -tags bundle -count=1 -parallel 16 -v ./e2e/gpucheck
+
 .PHONY: test
 test: ## Run test-unit, then test-e2e; LP_DIR=DIR adds the public LP models in DIR
 	@$(MAKE) --no-print-directory test-unit
@@ -40,9 +55,11 @@ test-unit: ## Run the unit tests with the race detector
 
 .PHONY: test-e2e
 test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NAME' picks some
-	nomad=$$(scripts/tool nomad) && consul=$$(scripts/tool consul) && \
-	PATH="$$PATH:$${nomad%/*}:$${consul%/*}" \
-	go test $(GO_LINK) -tags e2e -count=1 -timeout 20m $(E2E_FLAGS) ./e2e/...
+	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -count=1 -parallel 4 -timeout 20m $(E2E_FLAGS) ./e2e/...
+
+.PHONY: check-remedies
+check-remedies: build ## Show that the e2e tests fail without each remedy for Nomad's scheduler (minutes)
+	$(WITH_AGENTS) scripts/check-remedies
 
 .PHONY: bench
 bench: bench-solver ## Run the benchmarks
@@ -55,7 +72,7 @@ bench-solver: build ## Compare the solver with HiGHS on the models in LP_DIR; BE
 lint: ## Run golangci-lint and go vet, and check that go.mod is tidy
 	lint=$$(scripts/tool golangci-lint) && "$$lint" run --allow-parallel-runners ./...
 	go vet ./...
-	go vet -tags e2e ./...
+	go vet -tags e2e,bundle ./...
 	go mod tidy -diff
 
 .PHONY: generate
