@@ -3,95 +3,156 @@ package solver
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
+	"github.com/nomad-cuda/nomad-cuda/solver/internal/team"
 	"github.com/nomad-cuda/nomad-cuda/solver/lp"
 )
 
-// equilibrator finds row and column factors that bring the entries of a matrix
-// near to one another. It leaves the matrix itself alone.
-type equilibrator struct {
-	a             *lp.Matrix
-	rows, columns lineStats
+const (
+	geometricPasses = 12
+	// geometricShare was chosen on Netlib, where both all and none of the
+	// geometric scaling solve fewer models.
+	geometricShare = 0.65
+	ruizPasses     = 10
+	// maxFactor bounds scaling, so that no valid model overflows. A non-finite
+	// number can then be blamed on the hardware.
+	maxFactor  = 1e20
+	factorBits = 10
+	// normBound is the most that the norm of A can be after Pock-Chambolle scaling.
+	normBound = 1.0
+	// sweepEntries is how much of a matrix a thread takes at a time.
+	sweepEntries = 32 << 10
+)
+
+// factors scale the rows, or the columns.
+type factors struct {
+	a *lp.Matrix
+	// next is what the pass under way makes of now.
+	now, next []float64
 }
 
-// lineStats holds, for each row or each column, its factor and a summary of its
-// scaled entries.
-type lineStats struct {
-	factor  []float64
-	entries []magnitudes
+func newFactors(a *lp.Matrix) *factors {
+	return &factors{a: a, now: slices.Repeat([]float64{1}, a.Lines()), next: make([]float64, a.Lines())}
 }
 
-// magnitudes summarises nonzero entries. It is all zero for an empty line.
-type magnitudes struct {
-	least, most, sum float64
+// adopt ends a pass, and reports whether it changed anything.
+func (f *factors) adopt() bool {
+	f.now, f.next = f.next, f.now
+	return !slices.Equal(f.now, f.next)
 }
 
-func (m *magnitudes) add(v float64) {
-	if m.least == 0 || v < m.least {
-		m.least = v
+// shorten rounds the factors down to factorBits. Small whole numbers, which many
+// large models consist of, then scale to values that single precision holds
+// exactly, and a back end has fewer bytes to read.
+func (f *factors) shorten() {
+	for k, factor := range f.now {
+		f.now[k] = math.Float64frombits(math.Float64bits(factor) &^ (1<<(53-factorBits) - 1))
 	}
-	if v > m.most {
-		m.most = v
-	}
-	m.sum += v
 }
 
-func newLineStats(n int) lineStats {
-	s := lineStats{factor: make([]float64, n), entries: make([]magnitudes, n)}
-	for k := range s.factor {
-		s.factor[k] = 1
+// rule gives a line's new factor from its old one, its entries, and the factors
+// across it.
+type rule func(factor float64, index []int32, value, across []float64) float64
+
+// geometric makes the geometric mean of a line's magnitudes 1, as Curtis and Reid
+// do. Unlike the mean of the extremes, it is not ruled by one tiny entry. A
+// number's bits are near enough to its logarithm, and far cheaper.
+func geometric(factor float64, index []int32, value, across []float64) float64 {
+	var sum, count uint64
+	for e, k := range index {
+		logarithm := math.Float64bits(value[e]*across[k]) << 1 >> 33
+		sum, count = sum+logarithm, count+min(logarithm, 1)
 	}
-	return s
+	if count == 0 {
+		return factor
+	}
+	return backend.Clamp(1/math.Float64frombits(sum/count<<32), 1/maxFactor, maxFactor)
 }
 
-// equilibrate applies geometric, Ruiz and Pock-Chambolle scaling, in that order.
-func (e *equilibrator) equilibrate(ctx context.Context) error {
-	geometric := func(m magnitudes) float64 { return math.Sqrt(m.least) * math.Sqrt(m.most) }
-	ruiz := func(m magnitudes) float64 { return math.Sqrt(m.most) }
+// temper takes back a part of the geometric scaling.
+func temper(factor float64, _ []int32, _, _ []float64) float64 {
+	return math.Exp(geometricShare * math.Log(factor))
+}
+
+// Magnitudes are compared as their bits, which needs no branch.
+func ruiz(factor float64, index []int32, value, across []float64) float64 {
+	var most uint64
+	for e, k := range index {
+		most = max(most, math.Float64bits(value[e]*across[k])<<1)
+	}
+	if most == 0 {
+		return factor
+	}
+	return backend.Clamp(math.Sqrt(factor/math.Float64frombits(most>>1)), 1/maxFactor, maxFactor)
+}
+
+func pockChambolle(factor float64, index []int32, value, across []float64) float64 {
+	sum := 0.0
+	for e, k := range index {
+		sum += math.Abs(value[e] * across[k])
+	}
+	if sum == 0 {
+		return factor
+	}
 	// Dividing by more than Pock and Chambolle ask keeps the norm within normBound.
-	pockChambolle := func(m magnitudes) float64 { return math.Sqrt(max(m.sum, 1/maxFactor)) }
-
-	for range geometricPasses {
-		if err := e.pass(ctx, geometric, maxFactor, &e.rows); err != nil {
-			return err
-		}
-		if err := e.pass(ctx, geometric, maxFactor, &e.columns); err != nil {
-			return err
-		}
-	}
-	for range ruizPasses {
-		if err := e.pass(ctx, ruiz, maxFactor, &e.rows, &e.columns); err != nil {
-			return err
-		}
-	}
-	return e.pass(ctx, pockChambolle, math.Inf(1), &e.rows, &e.columns)
+	return factor / math.Sqrt(max(sum*factor, 1/maxFactor))
 }
 
-// pass divides each line of the given sides by what divisor makes of its
-// entries, keeping its factor between 1/limit and limit.
-func (e *equilibrator) pass(ctx context.Context, divisor func(magnitudes) float64, limit float64, sides ...*lineStats) error {
-	clear(e.rows.entries)
-	err := eachLine(ctx, e.a, func(j int) {
-		var column magnitudes
-		index, value := e.a.Line(j)
-		for k, i := range index {
-			if v := math.Abs(value[k]) * e.rows.factor[i] * e.columns.factor[j]; v > 0 {
-				column.add(v)
-				e.rows.entries[i].add(v)
+// equilibrate applies geometric, Ruiz and Pock-Chambolle scaling to both copies
+// of the matrix, and returns the factors that it multiplied them by.
+func equilibrate(ctx context.Context, p *backend.Problem, threads int) (rowFactor, columnFactor []float64, err error) {
+	rows, columns := newFactors(&p.Rows.A), newFactors(&p.Columns.A)
+	pass := func(r rule, f, across *factors) *factors {
+		sweep(ctx, f.a, threads, func(from, to int) {
+			for k := from; k < to; k++ {
+				index, value := f.a.Line(k)
+				f.next[k] = r(f.now[k], index, value, across.now)
 			}
-		}
-		e.columns.entries[j] = column
-	})
-	if err != nil {
-		return err
+		})
+		return f
 	}
-	for _, side := range sides {
-		for k, m := range side.entries {
-			if m.most > 0 {
-				side.factor[k] = backend.Clamp(side.factor[k]/divisor(m), 1/limit, limit)
+	both := func(r rule) bool {
+		pass(r, rows, columns)
+		changed := pass(r, columns, rows).adopt()
+		return rows.adopt() || changed
+	}
+	for range geometricPasses {
+		changed := pass(geometric, rows, columns).adopt()
+		if changed = pass(geometric, columns, rows).adopt() || changed; !changed || ctx.Err() != nil {
+			break
+		}
+	}
+	both(temper)
+	for range ruizPasses {
+		if !both(ruiz) || ctx.Err() != nil {
+			break
+		}
+	}
+	both(pockChambolle)
+	rows.shorten()
+	columns.shorten()
+
+	for f, across := range map[*factors]*factors{rows: columns, columns: rows} {
+		sweep(ctx, f.a, threads, func(from, to int) {
+			for k := from; k < to; k++ {
+				index, value := f.a.Line(k)
+				for e, other := range index {
+					value[e] *= f.now[k] * across.now[other] // rounds alike in both copies
+				}
 			}
-		}
+		})
 	}
-	return nil
+	return rows.now, columns.now, ctx.Err()
+}
+
+// sweep visits runs of lines that cover a, unless ctx ends.
+func sweep(ctx context.Context, a *lp.Matrix, threads int, visit func(from, to int)) {
+	chunks := len(a.Value)/sweepEntries + 1
+	edge := func(chunk int) int {
+		line, _ := slices.BinarySearch(a.Start[:a.Lines()], int32(chunk*sweepEntries))
+		return line
+	}
+	_ = team.Each(ctx, min(threads, chunks/2), chunks, func(chunk int) { visit(edge(chunk), edge(chunk+1)) })
 }

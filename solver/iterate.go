@@ -9,41 +9,67 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/backend"
 )
 
-// iterate runs the method on the loaded problem until it reaches a verdict.
-func (r *run) iterate(ctx context.Context, norm float64) (Status, *Solution, error) {
-	s := newSchedule(norm)
+// maxMisses is how often a presolved model's optimum may fail to be the whole
+// model's before presolve is given up.
+const maxMisses = 50
+
+// iterate runs the method on the loaded problem until it reaches a verdict, or
+// gives up presolve and returns no status.
+func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (Status, *Solution, error) {
+	// Residuals are relative to the whole model, whatever presolve removed.
+	norms, misses := normsOf(r.problem.model.Rows, r.problem.model.Cost), 0
 	for {
-		m, e, err := r.advance(ctx, s)
+		steps := s.next()
+		if r.scaled == nil {
+			steps.Count = 1 // so that there is a candidate before a cancel needs one
+		}
+		m, e, err := r.advance(ctx, s, steps)
 		if err != nil {
 			return "", nil, err
 		}
-		if s.epoch == 1 {
-			s.firstError = e
+		r.scaled, r.schedule = scaled, s
+		if s.Epoch == 1 {
+			s.FirstError = e
+		}
+		if !s.checkDue() {
 			continue
 		}
 
 		reported := r.scaled.figures(m)
-		quality := reported.quality(r.scaled.original, r.scaled.norms)
+		quality := reported.quality(scaled.source, norms)
 		if r.config.Progress != nil {
 			r.config.Progress(Progress{Quality: quality, Iterations: r.iterations, Elapsed: time.Since(r.started)})
 		}
-		// Checks 1, 2, 4, 8... are audited whatever they report, or hardware that
-		// computes nonsense could iterate for ever.
-		if quality.meets(r.config.Tolerance) || bits.OnesCount(uint(s.total/checkInterval)) == 1 {
-			solution, err := r.audit(ctx, reported)
+		// Each doubling of the steps is audited whatever is reported, or hardware
+		// that computes nonsense could iterate for ever.
+		if met := quality.meets(r.config.Tolerance); met || bits.OnesCount64(uint64(s.Total/earlyInterval)) == 1 {
+			audited, err := r.audit(ctx, reported)
 			if err != nil {
 				return "", nil, err
 			}
-			if solution.meets(r.config.Tolerance) {
-				return Optimal, solution, nil
+			if met {
+				solution, err := r.restore(ctx, audited)
+				if err != nil || solution.meets(r.config.Tolerance) {
+					return Optimal, solution, err
+				}
+				if misses++; misses == maxMisses && r.problem.reduction != nil {
+					return "", nil, nil
+				}
 			}
 		}
-		if status, err := r.findCertificate(ctx); status != "" || err != nil {
-			return status, nil, err
+		if s.Total%checkInterval == 0 {
+			if status, err := r.findCertificate(ctx, backend.Ray(s.Total/checkInterval%backend.Rays)); status != "" || err != nil {
+				return status, nil, err
+			}
 		}
 		if s.restartDue(e) {
 			s.restart(m, quality)
 			if err := r.backend.Restart(); err != nil {
+				return "", nil, err
+			}
+		}
+		if r.checkpointDue() {
+			if err := r.saveCheckpoint(ctx); err != nil {
 				return "", nil, err
 			}
 		}
@@ -52,11 +78,11 @@ func (r *run) iterate(ctx context.Context, norm float64) (Status, *Solution, err
 
 // advance takes the next run of steps, and returns the measures and the
 // fixed-point error at its end.
-func (r *run) advance(ctx context.Context, s *schedule) (backend.Measures, float64, error) {
-	taken, err := r.backend.Iterate(ctx, s.next())
+func (r *run) advance(ctx context.Context, s *schedule, steps backend.Steps) (backend.Measures, float64, error) {
+	taken, err := r.backend.Iterate(ctx, steps)
 	r.iterations += taken
-	s.total += taken
-	s.epoch += taken
+	s.Total += int64(taken)
+	s.Epoch += int64(taken)
 	if err != nil {
 		return backend.Measures{}, 0, err
 	}

@@ -17,7 +17,9 @@ func plainlyInfeasible(m *lp.Model) bool {
 	}
 	used := make([]bool, m.Rows.Len())
 	for e, i := range m.A.Index {
-		used[i] = used[i] || m.A.Value[e] != 0
+		if m.A.Value[e] != 0 {
+			used[i] = true
+		}
 	}
 	for i, lower := range m.Rows.Lower {
 		upper := m.Rows.Upper[i]
@@ -32,7 +34,7 @@ func plainlyInfeasible(m *lp.Model) bool {
 // The certificates cannot see it: they judge a ray against its product with A.
 func hasRunawayColumn(m *lp.Model) bool {
 	for j, cost := range m.Cost {
-		if backend.AllowedDirection(-sense(m)*cost, m.Columns.Lower[j], m.Columns.Upper[j]) == 0 {
+		if backend.AllowedDirection(-m.Sense()*cost, m.Columns.Lower[j], m.Columns.Upper[j]) == 0 {
 			continue
 		}
 		if _, value := m.A.Line(j); !slices.ContainsFunc(value, func(a float64) bool { return a != 0 }) {
@@ -47,19 +49,11 @@ func separableOptimum(m *lp.Model) backend.Point {
 	n := m.Columns.Len()
 	p := backend.Point{X: make([]float64, n), Y: make([]float64, m.Rows.Len()), Reduced: make([]float64, n)}
 	for j, cost := range m.Cost {
-		p.Reduced[j] = sense(m) * cost
+		p.Reduced[j] = m.Sense() * cost
 		if cost != 0 {
 			p.X[j] = math.Copysign(math.Inf(1), -p.Reduced[j])
 		}
 		p.X[j] = backend.Clamp(p.X[j], m.Columns.Lower[j], m.Columns.Upper[j])
 	}
 	return p
-}
-
-// sense is the factor that turns the model's objective into one to minimise.
-func sense(m *lp.Model) float64 {
-	if m.Maximize {
-		return -1
-	}
-	return 1
 }

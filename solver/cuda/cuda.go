@@ -30,7 +30,7 @@ const (
 
 // side matches Side in kernels.cu.
 type side struct {
-	lines                                 int64
+	lines, blockLines, warpLines          int64
 	start, index                          libcuda.Ptr
 	value, lower, upper, unscale          libcuda.Ptr
 	iterate, anchor, candidate, step, ray libcuda.Ptr
@@ -40,24 +40,43 @@ type kernels struct {
 	primalStep, dualStep, powerColumns, powerRows, measure, pickRay, scoreRay, fold *libcuda.Kernel
 }
 
+// Config says how to use the GPU.
+type Config struct {
+	// Library is the driver's path. Empty means the system's.
+	Library string
+	// SkipPoolReservation leaves the driver's memory pools unreserved.
+	SkipPoolReservation bool
+	// Log, if set, is told what became of the pools.
+	Log func(line string)
+}
+
 type gpu struct {
+	config Config
 	device libcuda.Device
 	// context is nil until the first Load.
 	context *libcuda.Context
 	kernels kernels
 	queue   queue
+	graphs  graphs
 
 	// memory is the one allocation that everything below lies in.
-	memory                   libcuda.Ptr
-	rows, columns            side
-	cost, reflected, reduced libcuda.Ptr
-	partials, totals         libcuda.Ptr
+	memory                    libcuda.Ptr
+	rows, columns             side
+	cost, reflected, reduced  libcuda.Ptr
+	partials, totals, control libcuda.Ptr
 }
 
-// Open returns a back end on the first visible GPU, through the driver at
-// library, or the system's if that is empty. It creates no context yet.
-func Open(library string) (backend.Backend, error) {
-	driver, err := libcuda.Open(library)
+// Open returns a back end on the first visible GPU. It creates no context yet.
+func Open(config Config) (backend.Backend, error) {
+	g, err := open(config)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func open(config Config) (*gpu, error) {
+	driver, err := libcuda.Open(config.Library)
 	if err != nil {
 		return nil, markAbsence(err)
 	}
@@ -65,7 +84,10 @@ func Open(library string) (backend.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &gpu{device: device}, nil
+	if config.Log == nil {
+		config.Log = func(string) {}
+	}
+	return &gpu{config: config, device: device}, nil
 }
 
 func markAbsence(err error) error {
@@ -86,9 +108,15 @@ func (g *gpu) Kind() options.Backend { return options.CUDA }
 
 func (g *gpu) Device() string { return fmt.Sprintf("%s (%s)", g.device.Name, g.device.UUID) }
 
-// start creates the context and compiles the kernels.
+// start creates the context, reserves the pools and compiles the kernels.
 func (g *gpu) start() (err error) {
 	if g.context, err = g.device.NewContext(); err != nil {
+		return err
+	}
+	if g.queue.stream, err = g.context.NewStream(); err != nil {
+		return err
+	}
+	if err := g.reservePools(); err != nil {
 		return err
 	}
 	module, err := g.context.LoadModule(ptx)
@@ -105,8 +133,7 @@ func (g *gpu) start() (err error) {
 			return err
 		}
 	}
-	g.queue.stream, err = g.context.NewStream()
-	return err
+	return nil
 }
 
 // Close lets the last kernels finish before it destroys the context, and
@@ -116,6 +143,7 @@ func (g *gpu) Close() error {
 		return nil
 	}
 	g.queue.drain()
+	g.queue.err = g.dropGraphs()
 	err := g.context.Close()
 	if g.queue.err != nil {
 		return g.queue.err

@@ -3,6 +3,8 @@ package mps
 import (
 	"fmt"
 	"math"
+
+	"github.com/nomad-cuda/nomad-cuda/solver/lp"
 )
 
 // The places of the rows that are not constraints.
@@ -28,23 +30,24 @@ func (p *parser) parseRow(f fields) error {
 	if len(f) != 2 {
 		return p.shapeError(f, "a type and a name")
 	}
-	kind, name := keyword(f[0]), string(f[1])
+	kind := keyword(f[0])
 	if kind != "N" && kind != "E" && kind != "L" && kind != "G" {
 		return fmt.Errorf("row type %s is not N, E, L or G", quote(f[0]))
 	}
-	if _, exists := p.rowByName[name]; exists {
+	if p.rowNames.has(f[1]) {
 		return fmt.Errorf("row %s is declared twice", quote(f[1]))
 	}
 	if len(p.rows) == p.limits.lines {
 		return fmt.Errorf("more rows than the limit of %d", p.limits.lines)
 	}
 
+	p.rowNames.add(f[1])
 	r := row{kind: kind[0]}
 	switch {
 	case kind != "N":
-		r.place = int32(len(p.model.RowNames))
-		p.model.RowNames = append(p.model.RowNames, name)
-	case !p.hasObjective && (p.objectiveName == "" || p.objectiveName == name):
+		r.place = p.constraints
+		p.constraints++
+	case !p.hasObjective && (p.objectiveName == "" || p.objectiveName == string(f[1])):
 		r.place, p.hasObjective = objectiveRow, true
 	case !p.hasObjective:
 		r.place = droppedRow
@@ -53,8 +56,7 @@ func (p *parser) parseRow(f fields) error {
 		r.place = droppedRow
 		p.warn("N row %s is not the objective and is dropped", quote(f[1]))
 	}
-	p.rowByName[name] = int32(len(p.rows))
-	p.rows = append(p.rows, r)
+	push(&p.rows, r)
 	return nil
 }
 
@@ -65,10 +67,11 @@ type entry struct {
 	value float64
 }
 
-// parseEntries appends the one or two entries in f to entries.
-func (p *parser) parseEntries(entries []entry, f fields) ([]entry, error) {
+// parseEntries returns the one or two entries in f, which last until its next call.
+func (p *parser) parseEntries(f fields) ([]entry, error) {
+	entries := p.entries[:0]
 	for ; len(f) > 0; f = f[2:] {
-		index, known := p.rowByName[string(f[0])]
+		index, known := p.rowNames.find(f[0])
 		switch {
 		case !known && f[0][0] == '$' && len(entries) > 0:
 			return entries, nil // the rest is a comment
@@ -83,7 +86,9 @@ func (p *parser) parseEntries(entries []entry, f fields) ([]entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, entry{f[0], &p.rows[index], value})
+		entries = entries[:len(entries)+1]
+		e := &entries[len(entries)-1]
+		e.name, e.row, e.value = f[0], &p.rows[index], value
 	}
 	return entries, nil
 }
@@ -94,13 +99,12 @@ func (p *parser) parseRowValues(f fields) error {
 		return p.shapeError(f, "a set name, a row and a value")
 	}
 	set := f[0]
-	entries, err := p.parseEntries(make([]entry, 0, 2), f[1:])
+	entries, err := p.parseEntries(f[1:])
 	if err != nil {
-		_, startsWithRow := p.rowByName[string(f[0])]
-		if _, secondIsRow := p.rowByName[string(f[1])]; !startsWithRow && (secondIsRow || len(f)%2 == 1) {
+		if !p.rowNames.has(f[0]) && (p.rowNames.has(f[1]) || len(f)%2 == 1) {
 			return err
 		}
-		if entries, err = p.parseEntries(make([]entry, 0, 2), f); err != nil {
+		if entries, err = p.parseEntries(f); err != nil {
 			return err
 		}
 		set = nil
@@ -142,12 +146,11 @@ func (p *parser) setRowValue(e entry) {
 // inFirstSet reports whether a line belongs to the model. A file may offer
 // several sets of right-hand sides, ranges or bounds, and the first one counts.
 func (p *parser) inFirstSet(set []byte) bool {
-	first, named := p.sets[p.section]
 	switch {
-	case set == nil || first == string(set):
+	case set == nil || p.set == string(set):
 		return true
-	case !named:
-		p.sets[p.section] = string(set)
+	case p.set == "":
+		p.set = string(set)
 		return true
 	}
 	p.warn("%s set %s is ignored because it is not the first; HiGHS merges the sets", p.section, quote(set))
@@ -161,16 +164,20 @@ func (p *parser) finishRows() error {
 		}
 		p.warn("there is no N row, so the objective is zero")
 	}
-	for _, r := range p.rows {
+	p.model.Rows = lp.Bounds{Lower: make([]float64, 0, len(p.rows)), Upper: make([]float64, 0, len(p.rows))}
+	names := p.rowNames.all()
+	for k, r := range p.rows {
 		switch {
 		case r.place == objectiveRow && r.rhs != 0:
 			p.model.Offset = -r.rhs
 		case r.place >= 0 && r.hasSpan && math.IsInf(r.rhs, 0):
-			return fmt.Errorf("row %s has a range but no finite right-hand side", quote([]byte(p.model.RowNames[r.place])))
+			return fmt.Errorf("row %s has a range but no finite right-hand side", quote([]byte(names[k])))
 		case r.place >= 0:
 			p.model.Rows.Append(r.bounds())
+			names[r.place] = names[k]
 		}
 	}
+	p.model.RowNames = names[:p.constraints]
 	return nil
 }
 
