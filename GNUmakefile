@@ -61,11 +61,18 @@ test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NA
 check-remedies: build ## Show that the e2e tests fail without each remedy for Nomad's scheduler (minutes)
 	$(WITH_AGENTS) scripts/check-remedies
 
+.PHONY: bench
+bench: ## Run bench-driver, then bench-solver
+	@$(MAKE) --no-print-directory bench-driver
+	@$(MAKE) --no-print-directory bench-solver
+
 .PHONY: bench-driver
 bench-driver: build ## Compare the driver's memory and start time with raw_exec's
-	nomad=$$(scripts/tool nomad) && consul=$$(scripts/tool consul) && \
-	PATH="$$PATH:$${nomad%/*}:$${consul%/*}" \
-	go test $(GO_LINK) -tags e2e -run '^$$' -bench BesideRawExec -benchtime 40x ./e2e
+	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -run '^$$' -bench BesideRawExec -benchtime 40x ./e2e
+
+.PHONY: bench-solver
+bench-solver: build ## Compare the solver with HiGHS on the models in LP_DIR; BENCH_FLAGS=-help shows how to pick some
+	highs=$$(scripts/tool highs) && go run ./solver/cmd/bench -nomad-cuda bin/nomad-cuda -highs "$$highs" $(BENCH_FLAGS)
 
 .PHONY: lint
 lint: ## Run golangci-lint and go vet, and check that go.mod is tidy

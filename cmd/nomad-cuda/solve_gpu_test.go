@@ -27,18 +27,22 @@ func (p *solveProcess) seeing(devices string) *solveProcess {
 func (p *solveProcess) startSlowly(node *simgpu.Node) *solveProcess {
 	p.must(node.SetLaunchDelay(0, 10*time.Millisecond))
 	p.must(p.Start())
-	deadline := time.Now().Add(time.Minute)
-	for range time.Tick(time.Millisecond) {
+	p.await("launched no kernel", func() bool {
 		contexts, err := node.Contexts(0)
 		p.must(err)
-		if len(contexts) == 1 && contexts[0].Launches > 0 {
-			break
-		}
+		return len(contexts) == 1 && contexts[0].Launches > 0
+	})
+	return p
+}
+
+func (p *solveProcess) await(failure string, condition func() bool) {
+	p.t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for tick := time.Tick(time.Millisecond); !condition(); <-tick {
 		if time.Now().After(deadline) {
-			p.t.Fatal("the solve launched no kernel")
+			p.t.Fatal("the solve", failure)
 		}
 	}
-	return p
 }
 
 // released checks that the one context the process made was closed in order.
@@ -128,8 +132,8 @@ func TestSolveCancelsBetweenLaunches(t *testing.T) {
 		p.must(err)
 
 		p.exits(exitcode.Cancelled, "cancelled").reports(map[string]any{"status": "cancelled", "backend": "cuda", "objective": nil})
-		// Going on to the next convergence check would take up to 400.
-		if late := p.released(node).Launches - signalled[0].Launches; late > 100 {
+		// Going on to the first convergence check would take over 100.
+		if late := p.released(node).Launches - signalled[0].Launches; late > 50 {
 			t.Errorf("%d launches after %v", late, signal)
 		}
 		if _, err := os.Stat(output); !os.IsNotExist(err) {
