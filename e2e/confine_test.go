@@ -172,7 +172,8 @@ func TestLimitsHold(t *testing.T) {
 	}
 }
 
-func withVolume(name, destination string, readOnly bool) jobOption {
+func withVolume(destination string, readOnly bool) jobOption {
+	name := "models"
 	return func(_ *api.Job, group *api.TaskGroup, task *api.Task) {
 		group.Volumes = map[string]*api.VolumeRequest{name: {Name: name, Type: "host", Source: name}}
 		task.VolumeMounts = append(task.VolumeMounts, &api.VolumeMount{Volume: &name, Destination: &destination, ReadOnly: &readOnly})
@@ -186,20 +187,20 @@ func TestVolumesAndPlantedLinks(t *testing.T) {
 	}})
 	c.check(os.Chmod(volume, 0o777))
 	if !c.enforces("mounts") {
-		c.shell("refused", "true", withVolume("models", "/models", false), noReschedule).awaitEvents(0, "volume_mount needs an agent that runs as root")
+		c.shell("refused", "true", withVolume("/models", false), noReschedule).awaitEvents(0, "volume_mount needs an agent that runs as root")
 		return
 	}
 	c.try(map[string]trial{
 		"write":           {"", "touch /models/new"},
 		"read":            {"", "ls local/models"},
 		"write read-only": {"mounts", "touch local/models/other"},
-	}, noGPU, withVolume("models", "/models", false), withVolume("models", "local/models", true))
+	}, noGPU, withVolume("/models", false), withVolume("local/models", true))
 	if _, err := os.Stat(filepath.Join(volume, "new")); err != nil {
 		t.Error(err)
 	}
 
 	// An earlier task of the group turns the way to a mount point into a link.
-	planted := c.shell("planted", "true", noGPU, noReschedule, withVolume("models", "../alloc/data/way/models", false),
+	planted := c.shell("planted", "true", noGPU, noReschedule, withVolume("../alloc/data/way/models", false),
 		func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
 			planter := newJob("", c.shellConfig("ln -s "+outside+" ../alloc/data/way"), noGPU).TaskGroups[0].Tasks[0]
 			planter.Name, planter.Lifecycle = "planter", &api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart}
