@@ -16,8 +16,7 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/internal/self"
 )
 
-// process works out what to run, as whom and with what environment. It
-// leaves a command to be looked for, since that can fail on one node alone.
+// process works out what to run, as whom and with what environment.
 func (d *Driver) process(spec TaskSpec, gpus []string) (supervisor.Spec, error) {
 	process := supervisor.Spec{Dir: spec.dir(), AllocDir: spec.AllocDir, Stdout: spec.Stdout, Stderr: spec.Stderr, ScanOutput: spec.ScanOutput}
 	account, err := d.account(spec.User)
@@ -35,9 +34,9 @@ func (d *Driver) process(spec TaskSpec, gpus []string) (supervisor.Spec, error) 
 	}
 
 	if spec.Solve != nil {
-		args, err := spec.Solve.arguments(d.config.Monitor.GPU.CUDALibrary, len(gpus) > 0, spec.Resources.Cores)
+		args := spec.Solve.arguments(d.config.Monitor.GPU.CUDALibrary, len(gpus) > 0, spec.Resources.Cores)
 		process.Path, process.Args = self.Path, append([]string{self.Name}, args...)
-		return process, err
+		return process, nil
 	}
 	process.Args = append([]string{spec.Command}, spec.Args...)
 	return process, nil

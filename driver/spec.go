@@ -2,7 +2,6 @@ package driver
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"path/filepath"
 	"strconv"
@@ -97,11 +96,9 @@ func (d *Driver) attempt(s TaskSpec) health.Attempt {
 func threadsFor(cores float64) int { return int(math.Ceil(cores * 0.999)) }
 
 // arguments returns the solver's command line, after the program's name.
-func (s Solve) arguments(cudaLibrary string, hasGPU bool, cores float64) ([]string, error) {
+func (s Solve) arguments(cudaLibrary string, hasGPU bool, cores float64) []string {
 	backend := s.Backend
 	switch {
-	case backend == options.CUDA && !hasGPU:
-		return nil, fmt.Errorf(`solve.backend is %q, but the task has no GPU: add device "nvidia/gpu" to its resources`, backend)
 	case backend == options.Auto && hasGPU:
 		backend = options.CUDA
 	case backend == options.Auto:
@@ -113,6 +110,8 @@ func (s Solve) arguments(cudaLibrary string, hasGPU bool, cores float64) ([]stri
 		"-cuda-library=" + cudaLibrary,
 		"-tolerance=" + strconv.FormatFloat(s.Tolerance, 'g', -1, 64),
 		"-relax=" + strconv.FormatBool(s.Relax),
+		"-presolve=" + strconv.FormatBool(!s.SkipPresolve),
+		"-skip-pool-reservation=" + strconv.FormatBool(s.SkipPoolReservation),
 	}
 	if s.TimeLimit > 0 {
 		args = append(args, "-time-limit="+s.TimeLimit.String())
@@ -120,8 +119,11 @@ func (s Solve) arguments(cudaLibrary string, hasGPU bool, cores float64) ([]stri
 	if threads := cmp.Or(s.Threads, threadsFor(cores)); threads > 0 {
 		args = append(args, "-threads="+strconv.Itoa(threads))
 	}
+	if s.CheckpointDir != "" {
+		args = append(args, "-checkpoint-dir="+s.CheckpointDir, "-checkpoint-period="+s.CheckpointPeriod.String())
+	}
 	if s.Output != "" {
 		args = append(args, "-output="+s.Output)
 	}
-	return append(args, "--", s.Model), nil
+	return append(args, "--", s.Model)
 }

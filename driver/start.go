@@ -12,6 +12,7 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 	"github.com/nomad-cuda/nomad-cuda/internal/proc"
 	"github.com/nomad-cuda/nomad-cuda/internal/text"
+	"github.com/nomad-cuda/nomad-cuda/solver/options"
 )
 
 // maxReason bounds an error that may quote the job, in the node's records.
@@ -49,9 +50,8 @@ func (d *Driver) begin(ctx context.Context, spec TaskSpec) (*task, error) {
 	}
 	attempt := d.attempt(spec)
 	d.monitor.Identify(monitor.Identity{ID: spec.NodeID, Name: spec.NodeName, AllocRoot: filepath.Dir(spec.AllocDir)})
-	process, err := d.process(spec, attempt.GPUs)
-	if err = errors.Join(err, d.checkVolumes(spec)); err != nil {
-		return nil, d.Reject(spec, err)
+	if spec.Solve != nil && spec.Solve.Backend == options.CUDA && len(attempt.GPUs) == 0 {
+		return nil, d.Reject(spec, errors.New(`solve.backend is "cuda", but the task has no GPU: add device "nvidia/gpu" to its resources`))
 	}
 	err = d.admit(ctx, attempt)
 	d.noteReplaced(attempt)
@@ -60,11 +60,18 @@ func (d *Driver) begin(ctx context.Context, spec TaskSpec) (*task, error) {
 		return nil, err
 	}
 
-	// From here on, a failure may be the node's, and the rules judge it.
-	t, err := d.launch(spec, attempt, process)
+	// From here on, a failure may be the node's, as with a user that only this
+	// node lacks. So the rules judge it.
+	var t *task
+	var cause health.Cause
+	process, err := d.process(spec, attempt.GPUs)
+	if err = errors.Join(err, d.checkVolumes(spec)); err == nil {
+		t, err = d.launch(spec, attempt, process)
+		cause = health.Temporary
+	}
 	if err != nil {
 		defer d.forgetLocked(spec.ID)
-		return nil, d.failStart(ctx, attempt, err)
+		return nil, d.failStart(ctx, attempt, cause, err)
 	}
 	return t, nil
 }
@@ -87,8 +94,8 @@ func (d *Driver) admit(ctx context.Context, attempt health.Attempt) error {
 }
 
 // failStart ends an admitted task that has no supervisor.
-func (d *Driver) failStart(ctx context.Context, attempt health.Attempt, reason error) error {
-	exit := health.Exit{Code: 1, Unstarted: true, Cause: health.Temporary, Detail: text.OneLine(reason.Error(), maxReason)}
+func (d *Driver) failStart(ctx context.Context, attempt health.Attempt, cause health.Cause, reason error) error {
+	exit := health.Exit{Code: 1, Unstarted: true, Cause: cause, Detail: text.OneLine(reason.Error(), maxReason)}
 	d.monitor.Tell(health.TaskExited{Task: attempt.ID, Exit: exit})
 	record, err := d.awaitRecord(ctx, attempt.ID, func(t *health.Task) bool { return t.Phase == health.Released })
 	if err != nil {

@@ -276,3 +276,8 @@ func (c *cluster) touch(alloc *api.Allocation, path string) {
 	c.t.Helper()
 	c.check(os.WriteFile(filepath.Join(c.taskDir(alloc), path), nil, 0o644))
 }
+
+// keepingData has an allocation's data follow it to its replacement.
+func keepingData(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
+	group.EphemeralDisk.Sticky, group.EphemeralDisk.Migrate = new(true), new(true)
+}

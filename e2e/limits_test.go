@@ -171,10 +171,6 @@ func TestAJobThatAlsoFailsElsewhereIsStruckFromTheCount(t *testing.T) {
 
 func TestTemporaryFailuresAreRetried(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 2, GPUs: 3})
-	// The allocation's data follows it from one try to the next.
-	keepingData := func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
-		group.EphemeralDisk.Sticky, group.EphemeralDisk.Migrate = new(true), new(true)
-	}
 	failing := func(times int, failure string) string {
 		return fmt.Sprintf(`tries=$NOMAD_ALLOC_DIR/data/tries; echo >> $tries; [ $(wc -l < $tries) -gt %d ] || { %s; }`, times, failure)
 	}
@@ -210,5 +206,26 @@ func TestTwoBrokenNodesDoNotClearEachOther(t *testing.T) {
 	}
 	for _, bad := range c.Nodes[:2] {
 		c.awaitDriver(bad, false, "jobs failed")
+	}
+}
+
+func TestANodeThatCannotStartTasksTrips(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 2, GPUs: 1, DriverHCL: longTrip})
+	// Only the first node lacks the program.
+	missing := map[string]any{"command": "${node.unique.name}/true"}
+	for i := range 8 {
+		c.submit(fmt.Sprint("job-", i), missing, noRestarts, withTask(func(task *api.Task) {
+			task.Templates = []*api.Template{{DestPath: new("local/node2/true"), EmbeddedTmpl: new("#!/bin/sh\n"), Perms: new("755")}}
+		}))
+	}
+	for i := range 8 {
+		job{c, fmt.Sprint("job-", i)}.awaitComplete()
+	}
+	c.awaitDriver(c.Nodes[0], false, "jobs failed")
+
+	// A user is looked up on the node too.
+	c.shell("stranger", "true", noReschedule, withTask(func(task *api.Task) { task.User = "no-such-user" })).await(0, "failed")
+	if count := c.state(c.Nodes[1]).Node.Count.Jobs(); count != 1 {
+		t.Errorf("an unknown user left the count at %d, want 1", count)
 	}
 }

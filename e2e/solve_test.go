@@ -100,7 +100,7 @@ func TestASolveWithAGPUNeverFallsBackToTheCPU(t *testing.T) {
 }
 
 func TestBadTasksFailAtOnceWithTheCause(t *testing.T) {
-	c := start(t, lab.Config{Nodes: 1, GPUs: 2})
+	c := start(t, lab.Config{Nodes: 1, GPUs: 2, DriverHCL: "limits { failures = 0 }"})
 	model := func(key string, value any) map[string]any {
 		return solveConfig(map[string]any{"model": "m.mps", key: value})
 	}

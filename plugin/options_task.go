@@ -30,6 +30,11 @@ type solveOptions struct {
 	TimeLimit time.Duration   `hcl:"time_limit" min:"0s" max:"8760h"`
 	Threads   int             `hcl:"threads" min:"0" max:"1024"`
 	Relax     bool            `hcl:"relax"`
+	Presolve  bool            `hcl:"presolve"`
+
+	CheckpointDir       string        `hcl:"checkpoint_dir"`
+	CheckpointPeriod    time.Duration `hcl:"checkpoint_period" min:"0s" max:"8760h"`
+	SkipPoolReservation bool          `hcl:"skip_pool_reservation"`
 }
 
 func defaultTaskOptions() taskOptions {
@@ -39,6 +44,9 @@ func defaultTaskOptions() taskOptions {
 func (o *solveOptions) setDefaults() {
 	defaults := options.Default()
 	o.Backend, o.Tolerance = defaults.Backend, defaults.Tolerance
+	o.Presolve, o.CheckpointPeriod = !defaults.SkipPresolve, defaults.CheckpointPeriod
+	// This is the part of an allocation that ephemeral_disk carries to the next.
+	o.CheckpointDir = "../alloc/data/checkpoints"
 }
 
 func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
@@ -84,8 +92,11 @@ func resourcesOf(r *driverpb.Resources) driver.Resources {
 
 func (o *solveOptions) parse() (*driver.Solve, error) {
 	solve := &driver.Solve{
-		Options: options.Options{Backend: o.Backend, Tolerance: o.Tolerance, TimeLimit: o.TimeLimit, Threads: o.Threads},
-		Model:   o.Model, Output: o.Output, Relax: o.Relax,
+		Options: options.Options{
+			Backend: o.Backend, Tolerance: o.Tolerance, TimeLimit: o.TimeLimit, Threads: o.Threads, SkipPresolve: !o.Presolve,
+			CheckpointDir: o.CheckpointDir, CheckpointPeriod: o.CheckpointPeriod, SkipPoolReservation: o.SkipPoolReservation,
+		},
+		Model: o.Model, Output: o.Output, Relax: o.Relax,
 	}
 	err := solve.Validate()
 	if err != nil {

@@ -53,6 +53,7 @@ func allChecks() []check {
 			{"probe", "idle", (*bench).checkProbe},
 			{"solve/example", "probe", (*bench).checkExampleModel},
 			{"solve/generated", "probe", (*bench).checkGeneratedModel},
+			{"solve/bandwidth", "solve/generated", (*bench).checkBandwidth},
 			{"solve/cancel", "probe", (*bench).checkCancel},
 		},
 		faultChecks("illegal-address", (*bench).provokeIllegalAddress),

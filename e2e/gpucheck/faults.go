@@ -21,16 +21,16 @@ const illegalAddress cudaerr.Code = 700
 var spinningLine = regexp.MustCompile(spinning)
 
 // startRole runs this program as a task, in one of its own roles.
-func (b *bench) startRole(ctx context.Context, role string) (*task, error) {
+func (b *bench) startRole(ctx context.Context, role, argument string) (*task, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	return b.start(ctx, work{command: program, args: []string{self.Subcommand, role, b.nvidia.CUDALibrary, b.device.ID}})
+	return b.start(ctx, work{command: program, args: []string{self.Subcommand, role, b.nvidia.CUDALibrary, argument}})
 }
 
 func (b *bench) provokeIllegalAddress(ctx context.Context, in *incident) (finding, error) {
-	t, err := b.startRole(ctx, provokeRole)
+	t, err := b.startRole(ctx, provokeRole, b.device.ID)
 	if err != nil {
 		return finding{}, err
 	}
@@ -59,7 +59,7 @@ func (b *bench) killSolve(ctx context.Context, in *incident) (finding, error) {
 // killKernel makes sure of what is only likely for a solve, whose kernels are
 // short: that one is running at the kill.
 func (b *bench) killKernel(ctx context.Context, in *incident) (finding, error) {
-	t, err := b.startRole(ctx, spinRole)
+	t, err := b.startRole(ctx, spinRole, b.device.ID)
 	if err != nil {
 		return finding{}, err
 	}

@@ -18,10 +18,12 @@ const (
 	exampleModelFile = "transport.mps"
 )
 
-// The roles in which this program is a task. Both take a CUDA library and a UUID.
+// The roles in which this program is a task. Each takes a CUDA library, and then
+// a UUID or, for the bandwidth, a number of nonzeros.
 const (
-	provokeRole = "provoke"
-	spinRole    = "spin"
+	provokeRole   = "provoke"
+	spinRole      = "spin"
+	bandwidthRole = "bandwidth"
 )
 
 // spinning is what the spin role prints once a kernel is under way.
@@ -35,13 +37,15 @@ func init() { runtime.LockOSThread() }
 func runRole(role string, args []string) int {
 	var err error
 	switch {
-	case role != provokeRole && role != spinRole:
+	case role != provokeRole && role != spinRole && role != bandwidthRole:
 		var product string
 		if product, err = bundled(productFile); err == nil {
 			err = fmt.Errorf("cannot run %s: %w", product, syscall.Exec(product, os.Args, os.Environ()))
 		}
 	case len(args) != 2:
-		err = errors.New("this role takes a CUDA library and a GPU's UUID")
+		err = errors.New("this role takes two arguments")
+	case role == bandwidthRole:
+		err = measureBandwidth(args[0], args[1])
 	case role == provokeRole:
 		// The Xid can have the driver stop the task before it has printed its error.
 		signal.Ignore(syscall.SIGTERM, syscall.SIGINT)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"regexp"
@@ -74,15 +73,8 @@ func (b *bench) solve(ctx context.Context, m model, backend options.Backend) (s 
 	if err != nil {
 		return s, err
 	}
-	record, _, err := t.judged(ctx)
-	if err != nil {
+	if err := t.result(ctx, &s); err != nil {
 		return s, err
-	}
-	if !record.Exit.Succeeded() {
-		return s, fmt.Errorf("the solve failed with %s", t.ending(record.Exit))
-	}
-	if err := json.Unmarshal([]byte(t.stdout.lastLine()), &s); err != nil {
-		return s, fmt.Errorf("cannot read the result: %w", err)
 	}
 	if s.Status != "optimal" || s.Backend != backend {
 		return s, fmt.Errorf("the solve ended as %q on the back end %q", s.Status, s.Backend)

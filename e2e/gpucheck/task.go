@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -104,6 +105,21 @@ func (t *task) halt() error {
 	go func() { _ = t.driver.Stop(ctx, t.id, "", killTimeout) }()
 	if _, err := t.driver.Monitor().Until(ctx, ended); err != nil {
 		return fmt.Errorf("process %d has survived SIGKILL, as one does that is stuck in the NVIDIA driver", t.pid)
+	}
+	return nil
+}
+
+// result waits for the task to succeed, and decodes the last line that it printed.
+func (t *task) result(ctx context.Context, value any) error {
+	record, _, err := t.judged(ctx)
+	if err != nil {
+		return err
+	}
+	if !record.Exit.Succeeded() {
+		return fmt.Errorf("the task failed with %s", t.ending(record.Exit))
+	}
+	if err := json.Unmarshal([]byte(t.stdout.lastLine()), value); err != nil {
+		return fmt.Errorf("cannot read the result: %w", err)
 	}
 	return nil
 }
