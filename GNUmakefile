@@ -55,7 +55,7 @@ test-unit: ## Run the unit tests with the race detector
 
 .PHONY: test-e2e
 test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NAME' picks some
-	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -count=1 -parallel 4 -timeout 20m $(E2E_FLAGS) ./e2e/...
+	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -count=1 -parallel 6 -timeout 20m $(E2E_FLAGS) ./e2e/...
 
 .PHONY: check-remedies
 check-remedies: build ## Show that the e2e tests fail without each remedy for Nomad's scheduler (minutes)

@@ -35,7 +35,7 @@ func TestAJobThatFaultsEverywhereIsBlamed(t *testing.T) {
 			first, second := c.gpuOf(buggy.alloc(0)), c.gpuOf(buggy.alloc(1))
 			c.wantNoneOutBut(first, second)
 			for _, g := range []gpu{first, second} {
-				g.awaitStatus(health.Probation)
+				g.awaitProbation()
 				if record := g.record(); record.Outage.Number != 1 || len(record.Strikes) != 0 {
 					t.Errorf("%v paid more than one cool-down:\n%s", g, g.history())
 				}

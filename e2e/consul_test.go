@@ -145,7 +145,7 @@ func TestNodesProtectThemselvesWithoutConsulAndCatchUp(t *testing.T) {
 	c.speedUp()
 	j.awaitSolved()
 	c.failOn(failing, "bad", 3)
-	c.awaitDriver(failing, false, "3 jobs failed")
+	c.awaitTripShown(failing, "3 jobs failed")
 
 	for _, agent := range agents {
 		c.check(agent.Start(t.Context()))

@@ -55,7 +55,7 @@ func TestAFullDiskTripsTheNodeUntilSpaceIsFreed(t *testing.T) {
 	victim.awaitComplete()
 	// What the node knows, its fence included, must outlast a crash even now.
 	c.relaunch(bad.DriverPID, bad.KillDriver)
-	c.awaitDriver(bad, false, "no space left on device")
+	c.awaitTripShown(bad, "no space left on device")
 	c.awaitUnfenced(bad)
 	c.wantText("the log", c.log(bad), `work="storing the node's state"`)
 

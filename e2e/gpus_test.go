@@ -125,9 +125,9 @@ func (g gpu) record() *health.GPU {
 	return g.c.state(g.node).GPUs[g.id]
 }
 
-func (g gpu) awaitStatus(status health.Status) {
+func (g gpu) awaitProbation() {
 	g.c.t.Helper()
-	g.c.await(fmt.Sprintf("%v to be %s", g, status), func() bool { return g.record().Status == status })
+	g.c.await(g.String()+" to return", func() bool { return g.record().Status == health.Probation })
 }
 
 // history is as the CLI prints it.

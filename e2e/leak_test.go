@@ -18,7 +18,6 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
-	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
 func ledgerOf(node *lab.Node) []string {
@@ -260,7 +259,7 @@ func TestAProcessThatWillNotDieKeepsOnlyItsGPUOut(t *testing.T) {
 	}
 
 	c.check(os.WriteFile(freezer+"/freezer.state", []byte("THAWED"), 0))
-	g.awaitStatus(health.Probation)
+	g.awaitProbation()
 	c.awaitNothingHeld(node)
 }
 

@@ -26,12 +26,12 @@ func (c *cluster) awaitNode(node *lab.Node, status health.NodeStatus) {
 	c.await(fmt.Sprintf("%s to be %q", node.Name, status), func() bool { return c.state(node).Node.Status == status })
 }
 
-// awaitDriver waits for Nomad's servers to show the driver so.
-func (c *cluster) awaitDriver(node *lab.Node, healthy bool, description string) {
+// awaitTripShown waits for Nomad's servers to show the driver unhealthy.
+func (c *cluster) awaitTripShown(node *lab.Node, description string) {
 	c.t.Helper()
 	c.await(fmt.Sprintf("the driver on %s to be shown with %q", node.Name, description), func() bool {
 		driver := c.nodeInfo(node).Drivers["cuda"]
-		return driver.Healthy == healthy && strings.Contains(driver.HealthDescription, description)
+		return !driver.Healthy && strings.Contains(driver.HealthDescription, description)
 	})
 }
 
@@ -71,7 +71,7 @@ func TestOneBrokenNodeCannotEatTheQueue(t *testing.T) {
 	if starts < 3 || starts > 5 {
 		t.Errorf("%d tasks started on the bad node, want 3 to 5", starts)
 	}
-	c.awaitDriver(bad, false, "jobs failed with no success between")
+	c.awaitTripShown(bad, "jobs failed with no success between")
 	c.wantNoneOutBut()
 }
 
@@ -106,7 +106,7 @@ func TestABlockedJobStartsWhenItsNodeReturns(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 1, GPUs: 1, DriverHCL: longTrip})
 	node := c.Nodes[0]
 	c.failOn(node, "bad", 3)
-	c.awaitDriver(node, false, "tripped since")
+	c.awaitTripShown(node, "tripped since")
 	c.awaitUnfenced(node)
 	blocked := c.shell("blocked", "true")
 	blocked.awaitBlocked()
@@ -205,7 +205,7 @@ func TestTwoBrokenNodesDoNotClearEachOther(t *testing.T) {
 		j.awaitComplete()
 	}
 	for _, bad := range c.Nodes[:2] {
-		c.awaitDriver(bad, false, "jobs failed")
+		c.awaitTripShown(bad, "jobs failed")
 	}
 }
 
@@ -221,7 +221,7 @@ func TestANodeThatCannotStartTasksTrips(t *testing.T) {
 	for i := range 8 {
 		job{c, fmt.Sprint("job-", i)}.awaitComplete()
 	}
-	c.awaitDriver(c.Nodes[0], false, "jobs failed")
+	c.awaitTripShown(c.Nodes[0], "jobs failed")
 
 	// A user is looked up on the node too.
 	c.shell("stranger", "true", noReschedule, withTask(func(task *api.Task) { task.User = "no-such-user" })).await(0, "failed")

@@ -203,7 +203,7 @@ func TestARestartInPlaceWaitsForItsGPUIfItCannotMove(t *testing.T) {
 	g, before := j.awaitWork(0)
 	c.check(c.Nomad.Allocations().Restart(j.alloc(0), taskName, nil))
 
-	g.awaitStatus(health.Probation)
+	g.awaitProbation()
 	if _, after := j.awaitWork(0); after == before {
 		t.Error("the task was not restarted")
 	}

@@ -32,7 +32,7 @@ func TestAFlakyGPUIsRetiredAndNoJobIsLost(t *testing.T) {
 
 	flaky.inject(simgpu.Heal)
 	c.cli("gpu", "resume", "-state-dir", flaky.node.StateDir, flaky.id[:12])
-	flaky.awaitStatus(health.Probation)
+	flaky.awaitProbation()
 }
 
 func TestCancelsRetireNothing(t *testing.T) {
@@ -99,7 +99,7 @@ func TestResets(t *testing.T) {
 	}
 
 	// The simulator refuses a reset while any NVML client is open.
-	cured.awaitStatus(health.Probation)
+	cured.awaitProbation()
 	c.wantText("the history", cured.history(), "the GPU was reset", "3 probes passed")
 	refused.awaitUnhealthy("In use by another client")
 
@@ -156,5 +156,5 @@ func TestOtherDriversAllocationsAreMovedWhereThatIsSafe(t *testing.T) {
 	}
 
 	batch.stop()
-	underBatch.awaitStatus(health.Probation)
+	underBatch.awaitProbation()
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
-	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
 // relaunch kills a plugin, and waits for Nomad to start another.
@@ -114,7 +113,7 @@ func TestStoredStateThatCannotBeRead(t *testing.T) {
 	}})
 
 	corrupt := c.gpu(0, 0)
-	corrupt.awaitStatus(health.Probation)
+	corrupt.awaitProbation()
 	c.wantText("the history", corrupt.history(), "stored state was lost", "3 probes passed")
 
 	driver := c.nodeInfo(c.Nodes[1]).Drivers["cuda"]

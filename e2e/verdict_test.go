@@ -12,7 +12,6 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
-	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
 const printSticky = `echo "RuntimeError: CUDA error: an illegal memory access was encountered"`
@@ -140,7 +139,7 @@ func TestOutOfMemoryBlamesWhoeverHoldsIt(t *testing.T) {
 	leaky.awaitUnhealthy("12288 MiB of GPU memory is held by no live task")
 
 	c.check(leaky.node.Sim.SetLeakedMemory(leaky.index, 0))
-	leaky.awaitStatus(health.Probation)
+	leaky.awaitProbation()
 }
 
 func TestHarmlessXidsAndThrottlingQuarantineNothing(t *testing.T) {
