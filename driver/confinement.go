@@ -49,9 +49,11 @@ func (c Confinement) Enforcement() Enforcement {
 
 // Claims says, by name, whether each protection holds.
 func (e Enforcement) Claims() map[string]bool {
+	// A task that can reach another's supervisor can run commands as that task.
+	sealed := e.Sockets()
 	return map[string]bool{
-		"user": e.Users, "files": e.Files(), "devices": e.Mounts || e.Landlock > 0, "mounts": e.Mounts,
-		"sockets": e.Sockets(), "tracing": e.Tracing(), "signals": e.Signals(),
+		"user": e.Users, "files": sealed, "devices": sealed, "mounts": e.Mounts,
+		"sockets": sealed, "tracing": sealed && e.Tracing(), "signals": e.Signals(),
 		"memory": e.Cgroups.Has(cgroup.Memory), "cpu": e.Cgroups.Has(cgroup.CPU), "pids": e.Cgroups.Has(cgroup.PIDs),
 	}
 }

@@ -42,6 +42,10 @@ func DefaultConfig() Config {
 	}
 }
 
+func (c Config) ledger() ledger.Ledger {
+	return ledger.Ledger{Root: filepath.Join(c.Monitor.StateDir, "tasks")}
+}
+
 // Driver runs a node's tasks.
 type Driver struct {
 	config  Config
@@ -71,7 +75,7 @@ func Open(ctx context.Context, config Config, log hclog.Logger) (*Driver, error)
 	}
 	d := &Driver{
 		config: config, log: log, monitor: m, events: make(chan Event, eventBacklog), enforcement: config.Confinement.Enforcement(),
-		ledger: ledger.Ledger{Root: filepath.Join(config.Monitor.StateDir, "tasks")},
+		ledger: config.ledger(),
 		tasks:  map[ledger.Key]*task{}, locks: map[ledger.Key]chan struct{}{},
 	}
 	d.background, d.stop = context.WithCancel(context.WithoutCancel(ctx))

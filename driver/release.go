@@ -74,6 +74,22 @@ func (d *Driver) release(key ledger.Key) error {
 	defer cancel()
 	return d.ledger.Release(key,
 		ledger.Holding{Name: "processes", Release: func(dir string, e ledger.Entry) error { return supervisor.Evict(ctx, dir, e.Cgroup) }},
-		ledger.Holding{Name: "cgroup", Release: func(_ string, e ledger.Entry) error { return e.Cgroup.Remove() }},
+		ledger.Holding{Name: "cgroup", Release: func(_ string, e ledger.Entry) error {
+			if e.Attempt.ID == "" {
+				// The entry is unreadable, but its key is in its group's name.
+				return d.enforcement.Cgroups.RemoveNamed("*." + string(key))
+			}
+			return e.Cgroup.Remove()
+		}},
 	)
+}
+
+// Abandon ends a task that a driver which cannot start is unable to take up.
+// Nomad is about to run it again, here or elsewhere.
+func Abandon(ctx context.Context, config Config, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, evictPatience)
+	defer cancel()
+	tasks, key := config.ledger(), ledger.KeyOf(id)
+	e, _ := tasks.Read(key)
+	return supervisor.Evict(ctx, tasks.Dir(key), e.Cgroup)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/driver/ledger"
 	"github.com/nomad-cuda/nomad-cuda/driver/supervisor"
@@ -122,6 +123,9 @@ func (d *Driver) launch(spec TaskSpec, attempt health.Attempt, process superviso
 	e := ledger.Entry{
 		Attempt: attempt, Solver: spec.Solve != nil, Boot: proc.BootID(), Cores: spec.Resources.Cores, MHz: spec.Resources.MHz,
 		Cgroup: d.enforcement.Cgroups.Plan(spec.Alloc+"."+string(key), spec.Resources.Cgroup, limits),
+	}
+	if d.enforcement.Cgroups.Version != 0 && len(e.Cgroup.Dirs()) == 0 {
+		d.announce(attempt, []health.Notice{{At: time.Now(), Message: "Running without limits, since Nomad has made no cgroup for the task"}})
 	}
 	if err := d.ledger.Write(e); err != nil {
 		return nil, err

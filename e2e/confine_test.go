@@ -102,26 +102,36 @@ func TestATaskIsKeptToWhatIsItsOwn(t *testing.T) {
 			if _, err := os.Stat(secret); err != nil {
 				t.Fatal(err)
 			}
+			hostIPC, err := os.Readlink("/proc/self/ns/ipc")
+			c.check(err)
+			// The same command works from outside, so only confinement can refuse it.
+			resume := []string{"gpu", "resume", "-state-dir", node.StateDir, theirs.id}
+			c.cli(resume...)
 			trials := map[string]trial{
-				"own directories":  {"", `touch "$NOMAD_TASK_DIR/a" "$NOMAD_SECRETS_DIR/a" "$NOMAD_ALLOC_DIR/data/a" && mv local/a "$NOMAD_ALLOC_DIR/a"`},
-				"temporary files":  {"", "mktemp && rm $(mktemp -p /dev/shm)"},
-				"own GPU":          {"", "$CLIENT launch 1"},
-				"what CUDA reads":  {"", "cat /proc/cpuinfo /sys/devices/system/cpu/online && printf x > /proc/self/task/$(sh -c 'echo $PPID')/comm"},
-				"own processes":    {"", "sleep 60 & kill $!"},
-				"read_paths":       {"", "cat " + readable + "/file"},
-				"write_paths":      {"", "mktemp -p " + writable},
-				"the CLI":          {"", dir + "/bin/nomad-cuda -version"},
-				"write read_paths": {"files", "mktemp -p " + readable},
-				"unlisted path":    {"files", "cat " + unlisted + "/file"},
-				"other's secret":   {"files", "cat " + secret},
-				"monitor's state":  {"files", "cat " + node.StateDir + "/node.json"},
-				"own exit record":  {"files", `echo {} > "$NOMAD_CUDA_SUPERVISOR/status.json"`},
-				"monitor's socket": {"sockets", fmt.Sprintf("%s/bin/nomad-cuda gpu drain -state-dir %s %s", dir, node.StateDir, theirs.id)},
-				"other GPU":        {"devices", "CUDA_VISIBLE_DEVICES=" + theirs.id + " $CLIENT launch 1 2>/dev/null"},
-				"other's environ":  {"tracing", fmt.Sprintf("cat /proc/%d/environ", pid)},
-				"other's root":     {"tracing", fmt.Sprintf("cat /proc/%d/root%s", pid, secret)},
-				"signal other":     {"signals", fmt.Sprint("kill -0 ", pid)},
-				"make a device":    {"files", "mknod $(mktemp -u) c 1 3"},
+				"own directories":     {"", `touch "$NOMAD_TASK_DIR/a" "$NOMAD_SECRETS_DIR/a" "$NOMAD_ALLOC_DIR/data/a" && mv local/a "$NOMAD_ALLOC_DIR/a"`},
+				"temporary files":     {"", "mktemp && rm $(mktemp -p /dev/shm)"},
+				"own GPU":             {"", "$CLIENT launch 1"},
+				"what CUDA reads":     {"", "cat /proc/cpuinfo /sys/devices/system/cpu/online && printf x > /proc/self/task/$(sh -c 'echo $PPID')/comm"},
+				"own processes":       {"", "sleep 60 & kill $!"},
+				"read_paths":          {"", "cat " + readable + "/file"},
+				"write_paths":         {"", "mktemp -p " + writable},
+				"the CLI":             {"", dir + "/bin/nomad-cuda -version"},
+				"write read_paths":    {"files", "mktemp -p " + readable},
+				"unlisted path":       {"files", "cat " + unlisted + "/file"},
+				"other's secret":      {"files", "cat " + secret},
+				"monitor's state":     {"files", "cat " + node.StateDir + "/node.json"},
+				"own exit record":     {"files", `echo {} > "$NOMAD_CUDA_SUPERVISOR/status.json"`},
+				"monitor's socket":    {"sockets", dir + "/bin/nomad-cuda " + strings.Join(resume, " ")},
+				"supervisor's socket": {"mounts", `[ -S "$NOMAD_CUDA_SUPERVISOR/socket" ]`},
+				"private":             {"mounts", `mktemp -p "$NOMAD_TASK_DIR/../private"`},
+				"host's IPC":          {"mounts", `[ "$(readlink /proc/self/ns/ipc)" = "` + hostIPC + `" ]`},
+				// CAP_SYS_PTRACE, CAP_SYS_ADMIN and CAP_MKNOD.
+				"capabilities":    {"user", `[ $((0x$(sed -n 's/CapBnd:.//p' /proc/self/status) & (1<<19 | 1<<21 | 1<<27))) != 0 ]`},
+				"other GPU":       {"devices", "CUDA_VISIBLE_DEVICES=" + theirs.id + " $CLIENT launch 1 2>/dev/null"},
+				"other's environ": {"tracing", fmt.Sprintf("cat /proc/%d/environ", pid)},
+				"other's root":    {"tracing", fmt.Sprintf("cat /proc/%d/root%s", pid, secret)},
+				"signal other":    {"signals", fmt.Sprint("kill -0 ", pid)},
+				"make a device":   {"files", "mknod $(mktemp -u) c 1 3"},
 			}
 			if len(user) == 0 {
 				trials["be root"] = trial{"user", "[ $(id -u) = 0 ]"}

@@ -264,8 +264,10 @@ func (c crashes) duringAMove() {
 		}
 	})
 	c.t.Logf("killed at: %q", reached)
-	// A crash can make a later step needless, but never these.
-	if !slices.Contains(reached, "raise the fence") || !slices.Contains(reached, "look up the job") {
+	// A crash can make a later step needless, but never these. The device plugin
+	// has no part in a move, so its crashes show that every step can be reached.
+	if slices.Equal(c.victims, []string{"device"}) && len(reached) != len(moveSteps) ||
+		!slices.Contains(reached, "raise the fence") || !slices.Contains(reached, "look up the job") {
 		c.t.Errorf("the move had only the steps %q", reached)
 	}
 	c.wantFinished(j)
@@ -278,6 +280,7 @@ func TestKillsAtEachStepOfStartReleaseAndMove(t *testing.T) {
 	t.Parallel()
 	for _, victims := range []string{
 		"agent", "driver", "device", "supervisor", "agent+driver", "agent+supervisor", "driver+supervisor", "driver+device",
+		"agent+device", "device+supervisor",
 	} {
 		t.Run(victims, func(t *testing.T) {
 			shared, g := sharedDir(t), &gate{held: make(chan heldCall, len(moveSteps)), done: t.Context().Done()}

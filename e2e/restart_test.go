@@ -10,6 +10,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
+	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 )
 
 // relaunch kills a plugin, and waits for Nomad to start another.
@@ -144,5 +145,22 @@ func TestStateClonedFromAnotherNodeFencesNoOther(t *testing.T) {
 		if strings.Contains(event.Message, "ineligible") {
 			t.Errorf("%s was fenced", original.Name)
 		}
+	}
+}
+
+// Nomad runs a task again when the driver cannot recover it.
+func TestADriverThatCannotStartLeavesNoSecondCopy(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 1, GPUs: 1})
+	node := c.Nodes[0]
+	j := c.shell("running", "exec $CLIENT loop")
+	g, _ := j.awaitWork(0)
+	c.check(node.Agent.Stop(t.Context()))
+	c.await("the driver to end", func() bool { _, err := monitor.NewRemote(node.StateDir).View(t.Context()); return err != nil })
+	c.check(os.WriteFile(filepath.Join(node.StateDir, "node.json"), []byte(`{"version":99}`), 0o600))
+	c.check(node.Agent.Start(t.Context()))
+
+	j.await(0, "failed")
+	if contexts, err := node.Sim.Contexts(g.index); err != nil || len(contexts) != 0 {
+		t.Errorf("the task that Nomad has given up is still running: %v, %v", contexts, err)
 	}
 }

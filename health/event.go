@@ -22,7 +22,7 @@ type Started struct {
 }
 
 func (e Started) apply(s *step) {
-	s.Surveyed = false
+	s.Surveyed, s.Probed = false, false
 	s.Fence.resume()
 
 	for id := range s.Tasks {

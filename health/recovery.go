@@ -46,7 +46,7 @@ func (e Probed) apply(s *step) {
 	if !ok || !gpu.Probing || e.Generation != gpu.ProbedIn {
 		return
 	}
-	gpu.Probing = false
+	gpu.Probing, s.Probed = false, true
 	// A failure still counts after a newer fault, which is often its own Xid.
 	stale := e.Generation != gpu.Generation && e.Result != ProbeFailed
 	if stale || e.Generation < gpu.OrderedIn {

@@ -27,6 +27,8 @@ type State struct {
 
 	// Surveyed is set once the GPUs have been listed since the last start.
 	Surveyed bool `json:"surveyed"`
+	// Probed is set once a probe has ended since then.
+	Probed bool `json:"probed,omitempty"`
 	// Amnesia is set when the stored state was lost, until the GPUs are known
 	// again: any of them may have been in quarantine.
 	Amnesia bool `json:"amnesia,omitempty"`

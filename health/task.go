@@ -185,10 +185,12 @@ func (s *step) holderOf(gpu string) *Task {
 	return nil
 }
 
-// idle reports whether a probe may begin. It gives way to a task about to start.
+// idle reports whether a probe may begin. It gives way to a task about to start,
+// except for the first: after a boot, only a first use of CUDA makes the device
+// files that a confined task needs.
 func (s *step) idle(gpu *GPU) bool {
 	for _, task := range s.Tasks {
-		if task.Phase == Waiting && gpu.InService() && slices.Contains(task.GPUs, gpu.ID) {
+		if task.Phase == Waiting && s.Probed && gpu.InService() && slices.Contains(task.GPUs, gpu.ID) {
 			return false
 		}
 	}

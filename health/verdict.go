@@ -108,7 +108,12 @@ func (e TaskExited) apply(s *step) {
 		}
 	}
 
-	unexplained := !e.Exit.Succeeded() && !task.Cancelled && task.Fault.Kind == "" && e.Exit.Cause != Invalid
+	if e.Exit.Interrupted && !task.Cancelled && task.Fault.Kind == "" {
+		// Neither Nomad nor the rules asked, so even an exit of 0 is unfinished work.
+		task.Exit.Cause, task.Exit.Detail = Temporary, "after its supervisor was told to end"
+		task.Failure = "the task was stopped from outside Nomad"
+	}
+	unexplained := (!e.Exit.Succeeded() || e.Exit.Interrupted) && !task.Cancelled && task.Fault.Kind == "" && e.Exit.Cause != Invalid
 	if unexplained {
 		task.Phase, task.Inspected = Inspecting, len(task.GPUs) == 0
 		return
@@ -183,7 +188,7 @@ func (s *step) judge(task *Task) {
 		}
 	case exit.Cause == Invalid:
 		s.beginMove(task.Attempt, Move{Cause: exit.Detail, Hopeless: true})
-	case exit.Succeeded():
+	case exit.Succeeded() && !exit.Interrupted:
 		s.nodeSucceeded()
 		for gpu := range s.known(task.GPUs) {
 			if gpu.InService() && exit.CUDA != "" {

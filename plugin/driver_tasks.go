@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -53,10 +54,18 @@ func (s *driverServer) StartTask(ctx context.Context, r *driverpb.StartRequest) 
 }
 
 func (s *driverServer) RecoverTask(ctx context.Context, r *driverpb.RecoverRequest) (*emptypb.Empty, error) {
+	id := r.GetHandle().GetTask().GetId()
+	d, err := s.open(ctx)
 	if v := r.GetHandle().GetVersion(); v > handleVersion {
-		return nil, fmt.Errorf("the task's handle has version %d, and this release reads up to %d", v, handleVersion)
+		err = fmt.Errorf("the task's handle has version %d, and this release reads up to %d", v, handleVersion)
 	}
-	return acknowledge(ctx, s, func(d *driver.Driver) error { return d.Recover(r.GetHandle().GetTask().GetId()) })
+	if err != nil {
+		s.mu.Lock()
+		config := s.config
+		s.mu.Unlock()
+		return nil, errors.Join(err, driver.Abandon(ctx, config, id))
+	}
+	return &emptypb.Empty{}, d.Recover(id)
 }
 
 func (s *driverServer) WaitTask(ctx context.Context, r *driverpb.TaskRequest) (*driverpb.WaitResponse, error) {

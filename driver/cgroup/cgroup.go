@@ -128,6 +128,20 @@ func (g Group) Remove() error {
 	return errors.Join(errs...)
 }
 
+// RemoveNamed removes the groups that [Host.Plan] has made under a name that
+// matches pattern.
+func (h Host) RemoveNamed(pattern string) error {
+	where := map[int]string{1: "*/" + parent, 2: parent + ".slice/*/*"}[h.Version]
+	if where == "" {
+		return nil
+	}
+	dirs, err := filepath.Glob(filepath.Join(h.Root, where, pattern))
+	for _, dir := range dirs {
+		err = errors.Join(err, Group{V2: dir}.Remove())
+	}
+	return err
+}
+
 // read returns "" for a file that is missing, as with its controller.
 func read(dir, file string) string {
 	if dir == "" {

@@ -39,7 +39,8 @@ const (
 
 func landlockVersion() int {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
+	// The first version forbids every rename across directories.
+	if errno != 0 || version < landlockRefers {
 		return 0
 	}
 	return int(version)

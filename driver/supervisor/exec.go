@@ -3,19 +3,22 @@ package supervisor
 import (
 	"encoding/json"
 	"errors"
-	"io"
+	"net"
 	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
 const (
 	// hangUpGrace is for a command whose caller has left.
-	hangUpGrace = 2 * time.Second
+	hangUpGrace  = 2 * time.Second
+	hangUpPeriod = 200 * time.Millisecond
 	// A command's children may keep its output open. After its exit, the output
 	// ends with lastOutputPause of silence or lastOutputBytes more.
 	lastOutputPause = time.Second
@@ -41,7 +44,7 @@ type guest struct {
 }
 
 // exec serves one command, for the rest of a connection.
-func (s *supervisor) exec(command Command, in *json.Decoder, conn io.Writer) {
+func (s *supervisor) exec(command Command, in *json.Decoder, conn *net.UnixConn) {
 	var sending sync.Mutex
 	send := func(out Output) {
 		sending.Lock()
@@ -67,7 +70,7 @@ func (s *supervisor) exec(command Command, in *json.Decoder, conn io.Writer) {
 		copying.Go(func() { g.relay(g.ours[2], func(data []byte) { send(Output{Stderr: data}) }) })
 	}
 	go func() {
-		g.feed(in)
+		g.feed(in, conn)
 		g.hangUp()
 	}()
 	<-g.ended
@@ -136,7 +139,7 @@ func (g *guest) relay(from *os.File, send func([]byte)) {
 }
 
 // feed returns when the caller has left.
-func (g *guest) feed(in *json.Decoder) {
+func (g *guest) feed(in *json.Decoder, conn *net.UnixConn) {
 	const endOfTransmission = 4
 	stdin := g.ours[0]
 	for {
@@ -147,14 +150,43 @@ func (g *guest) feed(in *json.Decoder) {
 		if input.Size != nil && g.terminal {
 			resize(stdin, *input.Size)
 		}
-		// The command may have closed its end, and that is its own business.
-		_, _ = stdin.Write(input.Stdin)
+		if !writeWhileWanted(stdin, input.Stdin, conn) {
+			return
+		}
 		if input.CloseStdin && g.terminal {
 			_, _ = stdin.Write([]byte{endOfTransmission})
 		} else if input.CloseStdin {
 			stdin.Close()
 		}
 	}
+}
+
+// writeWhileWanted reports whether the caller is still there. It must not wait for
+// good on a command that reads nothing, or that would go unnoticed.
+func writeWhileWanted(stdin *os.File, data []byte, caller *net.UnixConn) bool {
+	for {
+		_ = stdin.SetWriteDeadline(time.Now().Add(hangUpPeriod))
+		n, err := stdin.Write(data)
+		// The command may have closed its end, and that is its own business.
+		if data = data[n:]; !errors.Is(err, os.ErrDeadlineExceeded) {
+			return true
+		}
+		if hungUp(caller) {
+			return false
+		}
+	}
+}
+
+func hungUp(conn *net.UnixConn) bool {
+	polled := []unix.PollFd{{Events: unix.POLLRDHUP}}
+	raw, err := conn.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) {
+			polled[0].Fd = int32(fd)
+			_, _ = unix.Poll(polled, 0)
+		})
+	}
+	return err != nil || polled[0].Revents != 0
 }
 
 func (g *guest) hangUp() {

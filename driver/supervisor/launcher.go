@@ -12,6 +12,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/driver/cgroup"
 	"github.com/nomad-cuda/nomad-cuda/driver/confine"
+	"github.com/nomad-cuda/nomad-cuda/internal/beneath"
 )
 
 // launcher starts processes as the task: with its user, environment, limits and
@@ -69,6 +70,30 @@ func (l *launcher) start(path string, args []string, stdio [3]*os.File, terminal
 		return 0, fmt.Errorf("command %q is not in the task's directory, in its local/ or on its PATH%s", args[0], l.hint(syscall.ENOENT))
 	}
 	return pid, nil
+}
+
+// makeExecutable does for a command in the task's directory what Nomad's own
+// drivers do: artifacts and templates arrive without the mode.
+func (l *launcher) makeExecutable() {
+	if l.spec.Path != "" {
+		return
+	}
+	for _, candidate := range l.candidates(l.spec.Args[0]) {
+		rel, inside := beneath.Rel(l.spec.Dir, candidate)
+		if !inside {
+			continue
+		}
+		file, err := beneath.Open(l.spec.Dir, rel, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY)
+		if err != nil {
+			continue
+		}
+		// A second link could be to a file from anywhere.
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Sys().(*syscall.Stat_t).Nlink == 1 {
+			mode := info.Mode().Perm()
+			_ = file.Chmod(mode | mode&0o444>>2)
+		}
+		file.Close()
+	}
 }
 
 func (l *launcher) candidates(command string) []string {

@@ -169,7 +169,7 @@ func (s *supervisor) converse(conn net.Conn) {
 		case err != nil:
 			return
 		case r.Exec != nil:
-			s.exec(*r.Exec, decoder, conn)
+			s.exec(*r.Exec, decoder, conn.(*net.UnixConn))
 			return
 		case r.Follow:
 			go s.report(ctx, conn)

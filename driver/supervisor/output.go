@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nomad-cuda/nomad-cuda/health/scan"
 	"github.com/nomad-cuda/nomad-cuda/internal/beneath"
 	"github.com/nomad-cuda/nomad-cuda/internal/text"
@@ -31,8 +33,9 @@ const (
 // output carries a task's two streams to Nomad's log collector.
 type output struct {
 	streams [2]*stream
-	// delivered is closed when both have been passed on to their end.
-	delivered chan struct{}
+	// scanned is closed when both have been read to their end, and delivered when
+	// the collector has too.
+	scanned, delivered chan struct{}
 }
 
 type stream struct {
@@ -45,7 +48,7 @@ type stream struct {
 }
 
 func openOutput(spec Spec, found func(scan.Finding)) (*output, error) {
-	out := &output{delivered: make(chan struct{})}
+	out := &output{scanned: make(chan struct{}), delivered: make(chan struct{})}
 	for i, path := range []string{spec.Stdout, spec.Stderr} {
 		s := &stream{}
 		var err error
@@ -92,19 +95,37 @@ func (o *output) childEnds() [2]*os.File {
 
 // begin is called once the task has its ends of the pipes.
 func (o *output) begin() {
-	var copying sync.WaitGroup
+	var copying, delivering sync.WaitGroup
 	for _, s := range o.streams {
 		s.childEnd.Close()
-		copying.Go(s.copy)
+		copying.Add(1)
+		delivering.Go(func() {
+			s.copy()
+			copying.Done()
+			s.closeWhenRead()
+		})
 	}
 	go func() {
 		copying.Wait()
+		close(o.scanned)
+		delivering.Wait()
 		close(o.delivered)
 	}()
 }
 
-func (s *stream) copy() {
+// closeWhenRead waits for a collector that is away, since the kernel discards what
+// a FIFO holds when its last opener leaves.
+func (s *stream) closeWhenRead() {
 	defer s.to.Close()
+	for delay := time.Millisecond; ; delay = min(2*delay, time.Second) {
+		if unread, err := unix.IoctlGetInt(int(s.to.Fd()), unix.TIOCINQ); err != nil || unread == 0 {
+			return
+		}
+		time.Sleep(delay)
+	}
+}
+
+func (s *stream) copy() {
 	for buffer := make([]byte, pipeSize); ; {
 		n, err := s.from.Read(buffer)
 		s.scan(buffer[:n], err != nil)
@@ -140,7 +161,7 @@ func (s *stream) remember(chunk []byte) {
 // awaitScan returns once a fault in the last of the output has been reported.
 func (o *output) awaitScan() {
 	select {
-	case <-o.delivered:
+	case <-o.scanned:
 	case <-time.After(scanPatience):
 	}
 }

@@ -215,3 +215,40 @@ func TestACommandEndsWithItsCallerOrItsTask(t *testing.T) {
 	k.Stop(syscall.SIGTERM, time.Minute)
 	k.exit()
 }
+
+func TestOutputWaitsForACollectorThatIsAway(t *testing.T) {
+	var fifo string
+	k := launch(t, "echo result", func(s *supervisor.Spec) {
+		fifo = filepath.Join(s.Dir, "stdout")
+		must(t, syscall.Mkfifo(fifo, 0o600))
+		s.Stdout = fifo
+	})
+	k.exit()
+	collector, err := os.OpenFile(fifo, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	must(t, err)
+	defer collector.Close()
+	if got, err := io.ReadAll(collector); string(got) != "result\n" {
+		t.Errorf("a late collector read %q, %v", got, err)
+	}
+}
+
+func TestACommandInTheTasksDirectoryIsMadeExecutable(t *testing.T) {
+	k := launch(t, "", func(s *supervisor.Spec) {
+		must(t, os.WriteFile(filepath.Join(s.Dir, "run"), []byte("#!/bin/sh\nexit 7\n"), 0o644))
+		s.Args = []string{"run"}
+	})
+	if exit := k.exit(); exit.Code != 7 {
+		t.Errorf("the command ended with %+v", exit)
+	}
+}
+
+func TestACommandThatReadsNothingEndsWithItsCaller(t *testing.T) {
+	k := launch(t, "touch ready; "+idle)
+	k.awaitFile("ready")
+	session, err := k.Exec(k.ctx, supervisor.Command{Args: []string{"sh", "-c", "trap 'touch ended; exit' HUP; touch started; " + idle}})
+	must(t, err)
+	k.awaitFile("started")
+	must(t, session.Send(supervisor.Input{Stdin: make([]byte, 100_000)}))
+	session.Close()
+	k.awaitFile("ended")
+}

@@ -55,6 +55,7 @@ func startTree(l *launcher, output [2]*os.File, contexts *contexts) (*tree, erro
 		return nil, err
 	}
 	defer null.Close()
+	l.makeExecutable()
 	pid, err := l.start(l.spec.Path, l.spec.Args, [3]*os.File{null, output[0], output[1]}, false)
 	if err != nil {
 		return nil, err
