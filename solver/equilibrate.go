@@ -14,7 +14,7 @@ const (
 	geometricPasses = 12
 	// geometricShare was chosen on Netlib, where both all and none of the
 	// geometric scaling solve fewer models.
-	geometricShare = 0.65
+	geometricShare = 0.75
 	ruizPasses     = 10
 	// maxFactor bounds scaling, so that no valid model overflows. A non-finite
 	// number can then be blamed on the hardware.

@@ -119,3 +119,38 @@ func TestContextsFollowTheirGoroutines(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestEachPoolIsReservedOnce(t *testing.T) {
+	t.Setenv("CUDA_VISIBLE_DEVICES", "0")
+	node := simtest.Node(t, simgpu.Config{GPUs: 1, MemoryMiB: 1024})
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	must(node.SetAddressSpace(0, 5<<30))
+	driver, err := libcuda.Open(node.CUDALibrary())
+	must(err)
+	device, err := driver.Device(0)
+	must(err)
+	context, err := device.NewContext()
+	must(err)
+	defer context.Close()
+	stream, err := context.NewStream()
+	must(err)
+
+	var gib []uint64
+	for _, reserve := range []func() error{context.ReserveDefaultPool, stream.ReserveGraphPool, context.ReserveDefaultPool, stream.ReserveGraphPool} {
+		must(reserve())
+		bytes, err := context.LargestAddressRange()
+		must(err)
+		gib = append(gib, bytes>>30)
+	}
+	if !slices.Equal(gib, []uint64{3, 1, 1, 1}) {
+		t.Errorf("the GiB left after each are %v", gib)
+	}
+	if _, err := stream.Capture(stream.Synchronize); err == nil || stream.Synchronize() != nil {
+		t.Errorf("a capture that fails must say so, and end: %v", err)
+	}
+}
