@@ -198,7 +198,7 @@ func TestTimeLimitReturnsTheLastPoint(t *testing.T) {
 		m, _ := constructed(seeded(3), 40, 60)
 		var last Progress
 		config := configAt(1e-12)
-		config.TimeLimit = 90 * time.Second
+		config.TimeLimit, config.SkipPresolve = 90*time.Second, true
 		config.Progress = func(p Progress) {
 			last = p
 			time.Sleep(time.Minute) // on the test's own clock
