@@ -88,7 +88,9 @@ func (s *schedule) restart(m backend.Measures, q Quality) {
 
 	x, y, balance := math.Sqrt(m.DriftX), math.Sqrt(m.DriftY), q.DualResidual/q.PrimalResidual
 	within := func(v, low, high float64) bool { return v > low && v < high }
-	if within(x, 1e-16, 1e12) && within(y, 1e-16, 1e12) && within(balance, 1e-8, 1e8) {
+	// Going back to the best weight cannot mend an imbalance that arose under it.
+	stuck := s.Weight == s.BestWeight && within(balance, 0, math.Inf(1))
+	if within(x, 1e-16, 1e12) && within(y, 1e-16, 1e12) && (stuck || within(balance, 1e-8, 1e8)) {
 		miss := math.Log(y/(s.Weight*x)) - balanceGain*backend.Clamp(math.Log(balance), -maxImbalance, maxImbalance)
 		s.Integral = integralMemory*s.Integral + miss
 		s.Weight *= math.Exp(proportionalGain*miss + integralGain*s.Integral)
