@@ -55,14 +55,20 @@ test-unit: ## Run the unit tests with the race detector
 
 .PHONY: test-e2e
 test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NAME' picks some
-	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -count=1 -parallel 4 -timeout 20m $(E2E_FLAGS) ./e2e/...
+	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -count=1 -parallel 6 -timeout 20m $(E2E_FLAGS) ./e2e/...
 
 .PHONY: check-remedies
 check-remedies: build ## Show that the e2e tests fail without each remedy for Nomad's scheduler (minutes)
 	$(WITH_AGENTS) scripts/check-remedies
 
 .PHONY: bench
-bench: bench-solver ## Run the benchmarks
+bench: ## Run bench-driver, then bench-solver
+	@$(MAKE) --no-print-directory bench-driver
+	@$(MAKE) --no-print-directory bench-solver
+
+.PHONY: bench-driver
+bench-driver: build ## Compare the driver's memory and start time with raw_exec's
+	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -run '^$$' -bench BesideRawExec -benchtime 40x ./e2e
 
 .PHONY: bench-solver
 bench-solver: build ## Compare the solver with HiGHS on the models in LP_DIR; BENCH_FLAGS=-help shows how to pick some

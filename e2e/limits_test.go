@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -25,12 +26,12 @@ func (c *cluster) awaitNode(node *lab.Node, status health.NodeStatus) {
 	c.await(fmt.Sprintf("%s to be %q", node.Name, status), func() bool { return c.state(node).Node.Status == status })
 }
 
-// awaitDriver waits for Nomad's servers to show the driver so.
-func (c *cluster) awaitDriver(node *lab.Node, healthy bool, description string) {
+// awaitTripShown waits for Nomad's servers to show the driver unhealthy.
+func (c *cluster) awaitTripShown(node *lab.Node, description string) {
 	c.t.Helper()
 	c.await(fmt.Sprintf("the driver on %s to be shown with %q", node.Name, description), func() bool {
 		driver := c.nodeInfo(node).Drivers["cuda"]
-		return driver.Healthy == healthy && strings.Contains(driver.HealthDescription, description)
+		return !driver.Healthy && strings.Contains(driver.HealthDescription, description)
 	})
 }
 
@@ -70,7 +71,7 @@ func TestOneBrokenNodeCannotEatTheQueue(t *testing.T) {
 	if starts < 3 || starts > 5 {
 		t.Errorf("%d tasks started on the bad node, want 3 to 5", starts)
 	}
-	c.awaitDriver(bad, false, "jobs failed with no success between")
+	c.awaitTripShown(bad, "jobs failed with no success between")
 	c.wantNoneOutBut()
 }
 
@@ -105,7 +106,7 @@ func TestABlockedJobStartsWhenItsNodeReturns(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 1, GPUs: 1, DriverHCL: longTrip})
 	node := c.Nodes[0]
 	c.failOn(node, "bad", 3)
-	c.awaitDriver(node, false, "tripped since")
+	c.awaitTripShown(node, "tripped since")
 	c.awaitUnfenced(node)
 	blocked := c.shell("blocked", "true")
 	blocked.awaitBlocked()
@@ -134,12 +135,13 @@ func TestABadBatchCannotCloseTheCluster(t *testing.T) {
 		bad = append(bad, c.batch(fmt.Sprint("bad", i), 1, "exit 1")...)
 		closedNodes()
 	}
-	good := c.shell("good", "true")
+	good, submitted := c.shell("good", "true"), time.Now()
 	c.await("the good job", func() bool {
 		closedNodes()
 		allocs := good.allocs()
 		return len(allocs) > 0 && allocs[len(allocs)-1].ClientStatus == "complete"
 	})
+	t.Logf("the good job took %v", time.Since(submitted).Round(time.Millisecond))
 	for _, j := range bad {
 		c.await(j.id+" to fail for good", func() bool {
 			closedNodes()
@@ -169,10 +171,6 @@ func TestAJobThatAlsoFailsElsewhereIsStruckFromTheCount(t *testing.T) {
 
 func TestTemporaryFailuresAreRetried(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 2, GPUs: 3})
-	// The allocation's data follows it from one try to the next.
-	keepingData := func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
-		group.EphemeralDisk.Sticky, group.EphemeralDisk.Migrate = new(true), new(true)
-	}
 	failing := func(times int, failure string) string {
 		return fmt.Sprintf(`tries=$NOMAD_ALLOC_DIR/data/tries; echo >> $tries; [ $(wc -l < $tries) -gt %d ] || { %s; }`, times, failure)
 	}
@@ -195,4 +193,39 @@ func TestTemporaryFailuresAreRetried(t *testing.T) {
 		t.Errorf("the list of failed jobs is %+v", failed)
 	}
 	c.wantNoneOutBut()
+}
+
+func TestTwoBrokenNodesDoNotClearEachOther(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 6, GPUs: 1, DriverHCL: longTrip})
+	c.await("the fleet in Consul", func() bool { return len(c.keys("nodes/")) == 6 })
+	queue := c.batch("job", 24, `case ${node.unique.name} in node1|node2) kill -SEGV $$;; esac; sleep 0.5`, func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
+		group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true)}
+	})
+	for _, j := range queue {
+		j.awaitComplete()
+	}
+	for _, bad := range c.Nodes[:2] {
+		c.awaitTripShown(bad, "jobs failed")
+	}
+}
+
+func TestANodeThatCannotStartTasksTrips(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 2, GPUs: 1, DriverHCL: longTrip})
+	// Only the first node lacks the program.
+	missing := map[string]any{"command": "${node.unique.name}/true"}
+	for i := range 8 {
+		c.submit(fmt.Sprint("job-", i), missing, noRestarts, withTask(func(task *api.Task) {
+			task.Templates = []*api.Template{{DestPath: new("local/node2/true"), EmbeddedTmpl: new("#!/bin/sh\n"), Perms: new("755")}}
+		}))
+	}
+	for i := range 8 {
+		job{c, fmt.Sprint("job-", i)}.awaitComplete()
+	}
+	c.awaitTripShown(c.Nodes[0], "jobs failed")
+
+	// A user is looked up on the node too.
+	c.shell("stranger", "true", noReschedule, withTask(func(task *api.Task) { task.User = "no-such-user" })).await(0, "failed")
+	if count := c.state(c.Nodes[1]).Node.Count.Jobs(); count != 1 {
+		t.Errorf("an unknown user left the count at %d, want 1", count)
+	}
 }

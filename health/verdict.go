@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -43,6 +44,10 @@ type Exit struct {
 	// killed with a context open.
 	KilledStragglers bool  `json:"killed_stragglers,omitempty"`
 	Cause            Cause `json:"cause,omitempty"`
+	// OOM is set if it failed after the kernel killed a process for its memory.
+	OOM bool `json:"oom,omitempty"`
+	// StuckPID is a process that has outlived SIGKILL, and is not waited for.
+	StuckPID int `json:"stuck_pid,omitempty"`
 	// Detail goes with Cause or Unstarted.
 	Detail string `json:"detail,omitempty"`
 }
@@ -86,6 +91,7 @@ func (e TaskExited) apply(s *step) {
 		return
 	}
 	task.Exit, task.Exited, task.Halt = e.Exit, s.now, false
+	s.noteKills(task)
 
 	signal := e.Exit.FatalSignal()
 	mayHold := e.Exit.CUDA == MayHoldContext || task.SeenOnGPU && e.Exit.CUDA != ReleasedContext
@@ -206,10 +212,10 @@ func (s *step) judgeFailure(task *Task) {
 				gpu.NextProbe = s.now
 			}
 		}
-	case exit.FatalSignal() != 0:
-		s.mayBeLost(task.Attempt, cause)
 	case s.Node.Status == NodeTripped:
 		s.beginMove(task.Attempt, Move{Cause: cause + ", on a node that is " + s.Node.Describe(), Counted: true})
+	case exit.FatalSignal() != 0 && !exit.crashed():
+		s.mayBeLost(task.Attempt, cause)
 	default:
 		if exit.Cause == OutOfGPUMemory && len(task.GPUs) > 0 {
 			s.notify(task, nil, "CUDA ran out of memory. The GPU is sound: the task needs more than it has")
@@ -219,12 +225,18 @@ func (s *step) judgeFailure(task *Task) {
 	}
 }
 
+// crashed tells a program's own fatal signal, which a bad library or bad memory
+// can cause, from one that was sent to it.
+func (e Exit) crashed() bool {
+	return slices.Contains([]string{"SIGILL", "SIGABRT", "SIGBUS", "SIGFPE", "SIGSEGV"}, signalName(e.FatalSignal()))
+}
+
 func (e Exit) describe() string {
 	switch {
 	case e.Unstarted:
 		return e.Detail
 	case e.Signal != 0:
-		return "killed by " + signalName(e.Signal)
+		return strings.TrimSuffix("killed by "+signalName(e.Signal)+", "+e.Detail, ", ")
 	case e.Cause == OutOfGPUMemory:
 		return fmt.Sprintf("exit code %d, out of GPU memory", e.Code)
 	case e.Cause == Temporary:

@@ -37,18 +37,19 @@ type driverOptions struct {
 	NVMLTimeout   time.Duration `hcl:"nvml_timeout" min:"1s" max:"10m"`
 	HeldMemoryMiB int64         `hcl:"held_memory_mib" min:"0" max:"1048576"`
 
-	Recovery     recoveryOptions  `hcl:"recovery"`
-	Limits       limitOptions     `hcl:"limits"`
-	SelfCheck    selfCheckOptions `hcl:"self_check"`
-	Xid          xidOptions       `hcl:"xid"`
-	Nomad        endpointOptions  `hcl:"nomad"`
-	Consul       endpointOptions  `hcl:"consul"`
-	ConsulPrefix string           `hcl:"consul_prefix"`
+	Recovery     recoveryOptions    `hcl:"recovery"`
+	Limits       limitOptions       `hcl:"limits"`
+	SelfCheck    selfCheckOptions   `hcl:"self_check"`
+	Confinement  confinementOptions `hcl:"confinement"`
+	Xid          xidOptions         `hcl:"xid"`
+	Nomad        endpointOptions    `hcl:"nomad"`
+	Consul       endpointOptions    `hcl:"consul"`
+	ConsulPrefix string             `hcl:"consul_prefix"`
 }
 
 type recoveryOptions struct {
 	Cooldown     time.Duration `hcl:"cooldown" min:"100ms" max:"24h"`
-	Probes       int           `hcl:"probes" min:"1" max:"100"`
+	Probes       int           `hcl:"probes" min:"2" max:"100"`
 	Probation    time.Duration `hcl:"probation" min:"0s" max:"24h"`
 	Strikes      int           `hcl:"strikes" min:"1" max:"100"`
 	AllowReset   bool          `hcl:"allow_reset"`
@@ -101,6 +102,7 @@ func defaultDriverOptions() driverOptions {
 		},
 		Limits:       limitOptions(p.Limits),
 		SelfCheck:    selfCheckOptions(config.Monitor.Disk),
+		Confinement:  confinementOptions(config.Confinement),
 		ConsulPrefix: config.Monitor.Consul.Prefix,
 	}
 }
@@ -122,6 +124,7 @@ func parseDriverConfig(msgpack []byte) (driver.Config, error) {
 		DefaultUser:    o.DefaultUser,
 		AllowRoot:      o.AllowRoot,
 		TemporaryCodes: o.TemporaryCodes,
+		Confinement:    driver.Confinement(o.Confinement),
 		Monitor: monitor.Config{
 			StateDir: filepath.Clean(o.StateDir),
 			Policy: health.Policy{
@@ -158,6 +161,7 @@ func (o driverOptions) validate() error {
 		require(o.DefaultUser != "", "default_user", o.DefaultUser, "a user's name"),
 		require(o.AllowRoot || o.DefaultUser != "root", "default_user", o.DefaultUser, "another user, unless allow_root is true"),
 		gpuIDs(o.IgnoredGPUs),
+		o.Confinement.validate(),
 		require(period == 0 || period >= time.Second, "recovery.probe_period", period.String(), `1s or more, or "0s" for never`),
 		require(regexp.MustCompile(`^[\w-]+(/[\w-]+)*$`).MatchString(o.ConsulPrefix), "consul_prefix", o.ConsulPrefix,
 			"names of letters, digits, - and _, joined by /"),

@@ -3,6 +3,7 @@ package plugin
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
@@ -29,6 +30,11 @@ type solveOptions struct {
 	TimeLimit time.Duration   `hcl:"time_limit" min:"0s" max:"8760h"`
 	Threads   int             `hcl:"threads" min:"0" max:"1024"`
 	Relax     bool            `hcl:"relax"`
+	Presolve  bool            `hcl:"presolve"`
+
+	CheckpointDir       string        `hcl:"checkpoint_dir"`
+	CheckpointPeriod    time.Duration `hcl:"checkpoint_period" min:"0s" max:"8760h"`
+	SkipPoolReservation bool          `hcl:"skip_pool_reservation"`
 }
 
 func defaultTaskOptions() taskOptions {
@@ -38,6 +44,9 @@ func defaultTaskOptions() taskOptions {
 func (o *solveOptions) setDefaults() {
 	defaults := options.Default()
 	o.Backend, o.Tolerance = defaults.Backend, defaults.Tolerance
+	o.Presolve, o.CheckpointPeriod = !defaults.SkipPresolve, defaults.CheckpointPeriod
+	// This is the part of an allocation that ephemeral_disk carries to the next.
+	o.CheckpointDir = "../alloc/data/checkpoints"
 }
 
 func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
@@ -49,6 +58,13 @@ func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
 		Command: o.Command, Args: o.Args, MaxMoves: o.MaxMoves, ScanOutput: o.ScanOutput, TemporaryCodes: o.TemporaryCodes,
 		User: task.GetUser(), Env: task.GetEnv(), DeviceEnv: task.GetDeviceEnv(),
 		AllocDir: task.GetAllocDir(), Stdout: task.GetStdoutPath(), Stderr: task.GetStderrPath(),
+		Resources: resourcesOf(task.GetResources()), NetworkNamespace: task.GetNetwork().GetNamespacePath(),
+	}
+	for _, mount := range task.GetMounts() {
+		spec.Volumes = append(spec.Volumes, driver.Volume{HostPath: mount.GetHostPath(), TaskPath: mount.GetTaskPath(), ReadOnly: mount.GetReadOnly()})
+	}
+	for _, device := range task.GetDevices() {
+		spec.Devices = append(spec.Devices, device.GetHostPath())
 	}
 	switch {
 	case err != nil:
@@ -65,10 +81,22 @@ func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
 	return spec, nil
 }
 
+func resourcesOf(r *driverpb.Resources) driver.Resources {
+	memory, linux := r.GetAllotted().GetMemory(), r.GetLinux()
+	return driver.Resources{
+		MemoryBytes: memory.GetMb() << 20, MaxMemoryBytes: memory.GetMaxMb() << 20,
+		MHz: linux.GetCpuShares(), Cores: linux.GetCpuFraction() * float64(runtime.NumCPU()),
+		CPUs: linux.GetCpuset(), Cgroup: linux.GetCgroupPath(),
+	}
+}
+
 func (o *solveOptions) parse() (*driver.Solve, error) {
 	solve := &driver.Solve{
-		Options: options.Options{Backend: o.Backend, Tolerance: o.Tolerance, TimeLimit: o.TimeLimit, Threads: o.Threads},
-		Model:   o.Model, Output: o.Output, Relax: o.Relax,
+		Options: options.Options{
+			Backend: o.Backend, Tolerance: o.Tolerance, TimeLimit: o.TimeLimit, Threads: o.Threads, SkipPresolve: !o.Presolve,
+			CheckpointDir: o.CheckpointDir, CheckpointPeriod: o.CheckpointPeriod, SkipPoolReservation: o.SkipPoolReservation,
+		},
+		Model: o.Model, Output: o.Output, Relax: o.Relax,
 	}
 	err := solve.Validate()
 	if err != nil {
