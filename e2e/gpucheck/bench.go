@@ -68,6 +68,7 @@ func (b *bench) close() error {
 		defer cancel()
 		_, _ = b.awaitGPU(ctx, func(g *health.GPU) bool { return !g.Probing })
 		b.driver.Close()
+		err = errors.Join(err, b.releaseTasks())
 	}
 	return errors.Join(err, os.RemoveAll(b.dir))
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
+	"github.com/nomad-cuda/nomad-cuda/driver/ledger"
 	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
@@ -51,6 +53,17 @@ func (b *bench) openDriver(ctx context.Context) (*driver.Driver, error) {
 		}
 	}
 	return driver.Open(ctx, config, hclog.NewNullLogger())
+}
+
+// releaseTasks removes the cgroups of the tasks, which have ended. Destroying each
+// through the driver would wait out the hold that follows a fault.
+func (b *bench) releaseTasks() error {
+	tasks := ledger.Ledger{Root: filepath.Join(b.dir, "state", "tasks")}
+	keys, err := tasks.Keys()
+	for _, key := range keys {
+		err = errors.Join(err, tasks.Release(key, ledger.Cgroup))
+	}
+	return err
 }
 
 // taskSpec describes a task as Nomad would.
