@@ -102,6 +102,9 @@ func TestATaskIsKeptToWhatIsItsOwn(t *testing.T) {
 			if _, err := os.Stat(secret); err != nil {
 				t.Fatal(err)
 			}
+			if private, _ := os.ReadDir(filepath.Join(secret, "../../private")); len(private) == 0 && c.enforces("mounts") {
+				t.Fatal("Nomad keeps nothing in private/, so its trial shows nothing")
+			}
 			hostIPC, err := os.Readlink("/proc/self/ns/ipc")
 			c.check(err)
 			// The same command works from outside, so only confinement can refuse it.
@@ -123,7 +126,7 @@ func TestATaskIsKeptToWhatIsItsOwn(t *testing.T) {
 				"own exit record":     {"files", `echo {} > "$NOMAD_CUDA_SUPERVISOR/status.json"`},
 				"monitor's socket":    {"sockets", dir + "/bin/nomad-cuda " + strings.Join(resume, " ")},
 				"supervisor's socket": {"mounts", `[ -S "$NOMAD_CUDA_SUPERVISOR/socket" ]`},
-				"private":             {"mounts", `mktemp -p "$NOMAD_TASK_DIR/../private"`},
+				"private":             {"mounts", `[ -n "$(ls -A "$NOMAD_TASK_DIR/../private")" ]`},
 				"host's IPC":          {"mounts", `[ "$(readlink /proc/self/ns/ipc)" = "` + hostIPC + `" ]`},
 				// CAP_SYS_PTRACE, CAP_SYS_ADMIN and CAP_MKNOD.
 				"capabilities":    {"user", `[ $((0x$(sed -n 's/CapBnd:.//p' /proc/self/status) & (1<<19 | 1<<21 | 1<<27))) != 0 ]`},
