@@ -94,9 +94,6 @@ type Holding struct {
 	Release func(dir string, e Entry) error
 }
 
-// Cgroup is an entry's control group, which can go once its processes have.
-var Cgroup = Holding{Name: "cgroup", Release: func(_ string, e Entry) error { return e.Cgroup.Remove() }}
-
 // Release tries every holding, whatever becomes of the others. The entry stays
 // until all are released, and the error says why each of the rest is not.
 func (l Ledger) Release(key Key, holdings ...Holding) error {

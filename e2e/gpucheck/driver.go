@@ -59,9 +59,10 @@ func (b *bench) openDriver(ctx context.Context) (*driver.Driver, error) {
 // through the driver would wait out the hold that follows a fault.
 func (b *bench) releaseTasks() error {
 	tasks := ledger.Ledger{Root: filepath.Join(b.dir, "state", "tasks")}
+	cgroup := ledger.Holding{Name: "cgroup", Release: func(_ string, e ledger.Entry) error { return e.Cgroup.Remove() }}
 	keys, err := tasks.Keys()
 	for _, key := range keys {
-		err = errors.Join(err, tasks.Release(key, ledger.Cgroup))
+		err = errors.Join(err, tasks.Release(key, cgroup))
 	}
 	return err
 }
