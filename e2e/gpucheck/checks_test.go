@@ -92,7 +92,7 @@ func solveOnCPU(t *testing.T, path string, iterations int) (_ solver.Result, non
 	backend := cpu.New(1)
 	defer backend.Close()
 	result, err := solver.Solve(ctx, m, backend, solver.Config{
-		Options: options.Options{Backend: options.CPU, Tolerance: solveTolerance},
+		Options: options.Options{Backend: options.CPU, Tolerance: solveTolerance, SkipPresolve: true},
 		Progress: func(p solver.Progress) {
 			if p.Iterations >= iterations {
 				cancel()
