@@ -73,7 +73,7 @@ func AllowedDirection(v, lower, upper float64) float64 {
 func (s *RayScores) AddRows(p *Problem, x, y []float64, from, to int) {
 	for i := from; i < to; i++ {
 		lower, upper := p.Rows.Lower[i], p.Rows.Upper[i]
-		activity, scale := dotAndScale(&p.Rows.A, i, x)
+		activity, scale := DotAndScale(&p.Rows.A, i, x)
 		gain := y[i] * ActiveBound(y[i], lower, upper)
 		s.Add(RayScores{
 			Dual:   RayScore{Gain: gain, Terms: math.Abs(gain)},
@@ -86,7 +86,7 @@ func (s *RayScores) AddRows(p *Problem, x, y []float64, from, to int) {
 func (s *RayScores) AddColumns(p *Problem, x, y []float64, from, to int) {
 	for j := from; j < to; j++ {
 		lower, upper := p.Columns.Lower[j], p.Columns.Upper[j]
-		product, scale := dotAndScale(&p.Columns.A, j, y)
+		product, scale := DotAndScale(&p.Columns.A, j, y)
 		g, saving := -product, -p.Cost[j]*x[j]
 		bound := ActiveBound(g, lower, upper)
 		s.Add(RayScores{
@@ -114,7 +114,8 @@ func (s *RayScore) add(other RayScore) {
 	s.Scale = max(s.Scale, other.Scale)
 }
 
-func dotAndScale(a *lp.Matrix, line int, v []float64) (dot, scale float64) {
+// DotAndScale returns a line's product with v, and the absolute sum of its terms.
+func DotAndScale(a *lp.Matrix, line int, v []float64) (dot, scale float64) {
 	index, value := a.Line(line)
 	for e, k := range index {
 		term := value[e] * v[k]
