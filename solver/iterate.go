@@ -13,11 +13,34 @@ import (
 // model's before presolve is given up.
 const maxMisses = 50
 
+// Presolve is also given up once the distance from optimality has not halved in
+// stallSteps, nor in stallFactor times the steps that came before them.
+const (
+	stallSteps  = 200_000
+	stallFactor = 10
+)
+
+// headway is the last step at which a stage halved its distance from optimality.
+type headway struct {
+	step     int64
+	distance float64
+}
+
+// stalled takes the quality at a check.
+func (h *headway) stalled(step int64, q Quality) bool {
+	if distance := max(q.PrimalResidual, q.DualResidual, q.Gap); h.step == 0 || distance < h.distance/2 {
+		*h = headway{step: step, distance: distance}
+	}
+	return step-h.step > max(stallSteps, stallFactor*h.step)
+}
+
 // iterate runs the method on the loaded problem until it reaches a verdict, or
 // gives up presolve and returns no status.
 func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (Status, *Solution, error) {
 	// Residuals are relative to the whole model, whatever presolve removed.
 	norms, misses := normsOf(r.problem.model.Rows, r.problem.model.Cost), 0
+	tolerance := r.problem.stage.tolerance(r.config.Tolerance)
+	var best headway
 	for {
 		steps := s.next()
 		if r.scaled == nil {
@@ -42,14 +65,14 @@ func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (St
 		}
 		// Each doubling of the steps is audited whatever is reported, or hardware
 		// that computes nonsense could iterate for ever.
-		if met := quality.meets(r.config.Tolerance); met || bits.OnesCount64(uint64(s.Total/earlyInterval)) == 1 {
+		if met := quality.meets(tolerance); met || bits.OnesCount64(uint64(s.Total/earlyInterval)) == 1 {
 			audited, err := r.audit(ctx, reported)
 			if err != nil {
 				return "", nil, err
 			}
 			if met {
 				solution, err := r.restore(ctx, audited)
-				if err != nil || solution.meets(r.config.Tolerance) {
+				if err != nil || solution.meets(tolerance) {
 					return Optimal, solution, err
 				}
 				if misses++; misses == maxMisses && r.problem.reduction != nil {
@@ -61,6 +84,9 @@ func (r *run) iterate(ctx context.Context, scaled *scaledModel, s *schedule) (St
 			if status, err := r.findCertificate(ctx, backend.Ray(s.Total/checkInterval%backend.Rays)); status != "" || err != nil {
 				return status, nil, err
 			}
+		}
+		if r.problem.reduction != nil && best.stalled(s.Total, quality) {
+			return "", nil, nil
 		}
 		if s.restartDue(e) {
 			s.restart(m, quality)

@@ -16,6 +16,15 @@ const (
 	feasibilityStage
 )
 
+// tolerance returns what the stage has to reach. A feasible point is half of the
+// verdict "unbounded", so it is held to at least the standard of the other half.
+func (s stage) tolerance(users float64) float64 {
+	if s == feasibilityStage {
+		return min(users, rayTolerance)
+	}
+	return users
+}
+
 // problem is a model to solve, perhaps by way of a smaller one.
 type problem struct {
 	stage     stage

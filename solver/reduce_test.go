@@ -108,3 +108,24 @@ func TestPresolveChangesNoVerdict(t *testing.T) {
 		}
 	}
 }
+
+func TestAStalledPresolveIsGivenUp(t *testing.T) {
+	c := newCheckpointed(t)
+	c.config = Config{Options: configAt(1e-4).Options, Log: c.config.Log}
+	c.model = dense([]float64{0.1, -0.3, -2e5, 30, 0}, [][2]float64{{-inf, 2}, {-1, 0.2}, {-inf, -0.3}, {-inf, inf}, {-3e5, 30}},
+		[]float64{0, 2e4, 0, 0, -1e4, -0.03, inf},
+		[]float64{-inf, 30, 2000, -0.003, -300, 0.01, 0},
+		[]float64{-inf, -2000, 1000, 0.2, 0, 0, 0})
+	if c.expect(openCPU(t), 2*stallSteps, Optimal, 0); !strings.Contains(c.log, "solving the model as it is") {
+		t.Errorf("presolve did not stall:\n%s", c.log)
+	}
+}
+
+func TestSlowHeadwayIsNoStall(t *testing.T) {
+	var h headway
+	for step := int64(checkInterval); step < 100*stallSteps; step += checkInterval {
+		if h.stalled(step, Quality{Gap: 1 / math.Sqrt(float64(step))}) {
+			t.Fatalf("stalled at step %d", step)
+		}
+	}
+}
