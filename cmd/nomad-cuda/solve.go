@@ -76,7 +76,7 @@ Exit status:
 
   0  optimal, infeasible, unbounded or time limit
   64 usage            65 invalid model      69 GPU fault    70 sticky CUDA error
-  71 GPU memory full  73 cannot write       75 cancelled    78 pools refused
+  71 GPU memory full  73 cannot write       75 cancelled    78 address space
   1  anything else
 `)
 }

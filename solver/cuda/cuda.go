@@ -3,9 +3,11 @@
 package cuda
 
 import (
+	"context"
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nomad-cuda/nomad-cuda/internal/cudaerr"
@@ -53,6 +55,8 @@ type Config struct {
 type gpu struct {
 	config Config
 	device libcuda.Device
+	// startUp holds the steps that have yet to be taken before a first Load.
+	startUp []func() error
 	// context is nil until the first Load.
 	context *libcuda.Context
 	kernels kernels
@@ -78,7 +82,7 @@ func Open(config Config) (backend.Backend, error) {
 func open(config Config) (*gpu, error) {
 	driver, err := libcuda.Open(config.Library)
 	if err != nil {
-		return nil, markAbsence(err)
+		return nil, explainInit(err)
 	}
 	device, err := driver.Device(0)
 	if err != nil {
@@ -87,15 +91,24 @@ func open(config Config) (*gpu, error) {
 	if config.Log == nil {
 		config.Log = func(string) {}
 	}
-	return &gpu{config: config, device: device}, nil
+	g := &gpu{config: config, device: device}
+	pools, err := g.poolSteps()
+	if err != nil {
+		return nil, err
+	}
+	g.startUp = slices.Concat([]func() error{g.createContext}, pools, []func() error{g.loadKernels})
+	return g, nil
 }
 
-func markAbsence(err error) error {
+func explainInit(err error) error {
 	failure, fromDriver := errors.AsType[*libcuda.Error](err)
 	// The dynamic linker gives its reason only as text. A driver that is there
 	// but too old must not pass for none.
 	missing := errors.Is(err, libcuda.ErrLibrary) && strings.Contains(err.Error(), "No such file")
 	switch {
+	case libcuda.Classify(err) == cudaerr.OutOfMemory:
+		// cuInit reserves addresses, and takes none of a GPU's memory.
+		return fmt.Errorf("%w to start the CUDA driver. The GPU is not at fault. %s", ErrAddressSpace, raiseTheLimit)
 	case fromDriver && failure.Code == noDevice:
 		return fmt.Errorf("%w: %w", ErrNoGPU, err)
 	case fromDriver && failure.Code == stubLibrary, missing:
@@ -108,17 +121,29 @@ func (g *gpu) Kind() options.Backend { return options.CUDA }
 
 func (g *gpu) Device() string { return fmt.Sprintf("%s (%s)", g.device.Name, g.device.UUID) }
 
-// start creates the context, reserves the pools and compiles the kernels.
-func (g *gpu) start() (err error) {
+// start looks at ctx between the steps of the start-up, none of which the driver
+// can interrupt. A later call goes on from where a cancel stopped it.
+func (g *gpu) start(ctx context.Context) error {
+	for ; len(g.startUp) > 0; g.startUp = g.startUp[1:] {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := g.startUp[0](); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (g *gpu) createContext() (err error) {
 	if g.context, err = g.device.NewContext(); err != nil {
-		return err
+		return explainContext(err)
 	}
-	if g.queue.stream, err = g.context.NewStream(); err != nil {
-		return err
-	}
-	if err := g.reservePools(); err != nil {
-		return err
-	}
+	g.queue.stream, err = g.context.NewStream()
+	return err
+}
+
+func (g *gpu) loadKernels() error {
 	module, err := g.context.LoadModule(ptx)
 	if err != nil {
 		return err

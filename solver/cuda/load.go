@@ -83,6 +83,9 @@ func (g *gpu) Load(ctx context.Context, p *backend.Problem) error {
 	l.zeros(maxQuantities, &g.totals)
 	l.add(array{address: &g.control}, int(unsafe.Sizeof(control{})))
 
+	if err := g.start(ctx); err != nil {
+		return err
+	}
 	if err := g.allocate(l.bytes); err != nil {
 		return err
 	}
@@ -100,9 +103,7 @@ func (g *gpu) Load(ctx context.Context, p *backend.Problem) error {
 
 // allocate replaces the back end's memory with the given number of zero bytes.
 func (g *gpu) allocate(bytes int) (err error) {
-	if g.context == nil {
-		err = g.start()
-	} else if g.memory != 0 {
+	if g.memory != 0 {
 		err = g.context.Free(g.memory)
 	}
 	if g.memory = 0; err != nil {

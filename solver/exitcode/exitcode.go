@@ -22,6 +22,6 @@ const (
 	// Cancelled is an orderly exit after SIGINT or SIGTERM.
 	Cancelled = 75
 	// AddressSpace is a process with too little address space for the CUDA
-	// driver's memory pools. The GPU is not at fault.
+	// driver, its context or its memory pools. The GPU is not at fault.
 	AddressSpace = 78
 )
