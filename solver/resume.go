@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/solver/internal/checkpoint"
+	"github.com/nomad-cuda/nomad-cuda/solver/options"
 )
 
 // checkpoints is a run's dealings with its checkpoint.
@@ -69,6 +70,20 @@ func (r *run) checkpointDue() bool {
 	return r.checkpoints.file != nil && period > 0 && time.Since(r.checkpoints.last) >= period
 }
 
+// auditGPU checks a GPU's measures of its candidate, and not its steps. On the
+// CPU the host would only check itself, and hold up a cancel to do so.
+func (r *run) auditGPU(ctx context.Context) error {
+	if r.backend.Kind() == options.CPU {
+		return nil
+	}
+	m, err := r.backend.Measure(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = r.audit(ctx, r.scaled.figures(m))
+	return err
+}
+
 // saveCheckpoint fails only if the back end does. The solve is worth going on
 // with even if the file cannot be written.
 func (r *run) saveCheckpoint(ctx context.Context) error {
@@ -79,12 +94,8 @@ func (r *run) saveCheckpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The audit comes after the copy, so that it vouches for the hardware that made it.
-	m, err := r.backend.Measure(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := r.audit(ctx, r.scaled.figures(m)); err != nil {
+	// The audit comes after the copy, so that it meets a fault that began before.
+	if err := r.auditGPU(ctx); err != nil {
 		return err
 	}
 	c := &checkpoint.Checkpoint{State: state, Position: checkpoint.Position{

@@ -154,3 +154,19 @@ func TestAWrongGPUWritesNoCheckpoint(t *testing.T) {
 	}
 	c.expect(openCPU(t), never, Optimal, 2*earlyInterval)
 }
+
+func TestACancelOnTheCPUWaitsForNoAudit(t *testing.T) {
+	c := newCheckpointed(t)
+	c.expect(unaudited{openCPU(t), t}, 10, Cancelled, 0)
+	c.files(1)
+}
+
+type unaudited struct {
+	Backend
+	t *testing.T
+}
+
+func (b unaudited) Candidate() (backend.Point, error) {
+	b.t.Error("the host asked for the candidate")
+	return b.Backend.Candidate()
+}
