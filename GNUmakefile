@@ -74,6 +74,8 @@ bench-driver: build ## Compare the driver's memory and start time with raw_exec'
 bench-solver: build ## Compare the solver with HiGHS on the models in LP_DIR; BENCH_FLAGS=-help shows how to pick some
 	highs=$$(scripts/tool highs) && go run ./solver/cmd/bench -nomad-cuda bin/nomad-cuda -highs "$$highs" $(BENCH_FLAGS)
 
+# A shared cache would replay findings under the paths of another checkout.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 .PHONY: lint
 lint: ## Run golangci-lint and go vet, and check that go.mod is tidy
 	lint=$$(scripts/tool golangci-lint) && "$$lint" run --allow-parallel-runners ./...
