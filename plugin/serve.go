@@ -7,10 +7,10 @@ import (
 	"context"
 	"errors"
 	"os"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	goplugin "github.com/hashicorp/go-plugin"
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -84,14 +84,21 @@ func serve(log hclog.Logger, register func(*grpc.Server)) {
 // exitWithAgent keeps a plugin from outliving an agent that crashed. It would
 // hold the state directory against its successor, with an outdated configuration
 // and nowhere to log.
+//
+// It must be prompt: an agent that is restarted at once would reattach to this
+// process, and fail the allocations that it was setting up when that ends.
 func exitWithAgent() {
-	const period = 500 * time.Millisecond
-	agent := os.Getppid()
-	for range time.Tick(period) {
-		if os.Getppid() != agent {
-			os.Exit(1)
-		}
+	// Only kernels without pidfds, before 5.3, need the period.
+	const periodMillis = 100
+	agent, timeout := os.Getppid(), -1
+	pidfd, err := unix.PidfdOpen(agent, 0)
+	if err != nil {
+		pidfd, timeout = -1, periodMillis
 	}
+	for os.Getppid() == agent {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, timeout)
+	}
+	os.Exit(1)
 }
 
 // services is the server half of a go-plugin plugin.

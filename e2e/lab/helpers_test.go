@@ -42,9 +42,6 @@ func startTask(t *testing.T, client *nomad.Client, dir, node string) task {
 	t.Helper()
 	const script = `setsid sh -c 'echo $PPID $$ >"$NOMAD_TASK_DIR/pids"; cd /; exec env -i sleep 600' & exec sleep 600`
 	sleeper := nomad.NewTask("task", "raw_exec").SetConfig("command", "/bin/sh").SetConfig("args", []string{"-c", script})
-	if os.Geteuid() == 0 {
-		sleeper.User = "nobody" // who must be able to reach the task's directory
-	}
 	job := nomad.NewBatchJob("sleep-"+node, "sleep-"+node, "global", 50).AddDatacenter("dc1").
 		Constrain(nomad.NewConstraint("${node.unique.name}", "=", node)).
 		AddTaskGroup(nomad.NewTaskGroup("group", 1).AddTask(sleeper))
