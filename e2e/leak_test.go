@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/nomad-cuda/nomad-cuda/driver/ledger"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 )
@@ -38,7 +39,8 @@ func (c *cluster) held(node *lab.Node) []string {
 	allocs, _ := os.ReadDir(node.AllocDir)
 	for _, alloc := range allocs {
 		for _, parent := range []string{"*/nomad", "nomad.slice/*/*"} {
-			cgroups, _ := filepath.Glob(filepath.Join("/sys/fs/cgroup", parent, alloc.Name()+".*"))
+			// The driver's end in a ledger key. Nomad has its own, and leaks them when it is killed.
+			cgroups, _ := filepath.Glob(filepath.Join("/sys/fs/cgroup", parent, alloc.Name()+"."+strings.Repeat("?", len(ledger.KeyOf("")))))
 			held = append(held, cgroups...)
 		}
 	}
