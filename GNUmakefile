@@ -28,6 +28,10 @@ build: ## Build nomad-cuda, its plugin links, the lab and the simulated GPU into
 	ln -sf ../nomad-cuda bin/plugins/nomad-device-cuda
 	go run ./e2e/simgpu/cmd/build bin/simgpu
 
+.PHONY: dist
+dist: ## Build a versioned archive and its checksums into dist/
+	scripts/dist
+
 .PHONY: demo
 demo: build ## Watch a solve survive a poisoned GPU, on a local cluster with simulated GPUs
 	bin/lab demo
@@ -57,18 +61,35 @@ test-unit: ## Run the unit tests with the race detector
 test-e2e: build ## Run the tests on real Nomad and Consul; E2E_FLAGS='-v -run NAME' picks some
 	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -count=1 -parallel 6 -timeout 20m $(E2E_FLAGS) ./e2e/...
 
+.PHONY: e2e-matrix
+e2e-matrix: build ## Run those tests on every supported version of Nomad
+	scripts/e2e-matrix $(E2E_FLAGS)
+
+.PHONY: chaos
+chaos: build ## Run a queue under random faults and check the records; CHAOS_FLAGS=-help shows the options
+	$(WITH_AGENTS) go run $(GO_LINK) ./e2e/chaos/cmd/chaos $(CHAOS_FLAGS)
+
+.PHONY: check-chaos
+check-chaos: build ## Show that the chaos checker catches a product that is broken on purpose (minutes)
+	$(WITH_AGENTS) scripts/check-chaos
+
 .PHONY: check-remedies
 check-remedies: build ## Show that the e2e tests fail without each remedy for Nomad's scheduler (minutes)
 	$(WITH_AGENTS) scripts/check-remedies
 
 .PHONY: bench
-bench: ## Run bench-driver, then bench-solver
+bench: ## Run bench-driver, bench-fleet and, with LP_DIR set, bench-solver
 	@$(MAKE) --no-print-directory bench-driver
-	@$(MAKE) --no-print-directory bench-solver
+	@$(MAKE) --no-print-directory bench-fleet
+	@if [ -n "$(LP_DIR)" ]; then $(MAKE) --no-print-directory bench-solver; fi
 
 .PHONY: bench-driver
-bench-driver: build ## Compare the driver's memory and start time with raw_exec's
-	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -run '^$$' -bench BesideRawExec -benchtime 40x ./e2e
+bench-driver: build ## Run the same workloads through cuda and raw_exec; DRIVER_BENCH=REGEXP picks some
+	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -run '^$$' -bench '$(or $(DRIVER_BENCH),.)' -benchtime 1x -timeout 90m ./e2e
+
+.PHONY: bench-fleet
+bench-fleet: build ## Run 1,000 simulated nodes against one Consul
+	$(WITH_AGENTS) go test $(GO_LINK) -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/fleet
 
 .PHONY: bench-solver
 bench-solver: build ## Compare the solver with HiGHS on the models in LP_DIR; BENCH_FLAGS=-help shows how to pick some
