@@ -116,7 +116,7 @@ func (m *Monitor) Run(ctx context.Context, supervised []health.Attempt) {
 	view, _ := m.view.Get()
 	nextRecord := view.KernelLog.NextRecord
 	group.Go(func() { m.watcher.Run(ctx, nextRecord) })
-	for _, duty := range []func(context.Context){m.serve, m.watchDisks, m.identify, m.advertise, m.publish, m.watchOverrides, m.sweep} {
+	for _, duty := range m.duties() {
 		group.Go(func() { duty(ctx) })
 	}
 	work := &runner{monitor: m, group: &group, running: map[health.ActionKey]*run{}, retries: map[health.ActionKey]retry{}}

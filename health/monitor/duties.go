@@ -1,0 +1,16 @@
+package monitor
+
+import "context"
+
+// duties are what runs beside the loop for as long as the monitor does.
+func (m *Monitor) duties() []func(context.Context) {
+	return []func(context.Context){
+		m.serve,
+		m.watchDisks,
+		m.identify,
+		m.advertise,
+		m.publish,
+		m.watchOverrides,
+		m.sweep,
+	}
+}
