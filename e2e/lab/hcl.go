@@ -25,8 +25,9 @@ bootstrap = true
 performance { raft_multiplier = 1 }`
 	}
 	grpcTLS, managementToken := "", "master"
-	if l.consulHasGRPCTLS {
-		// A Consul with that port has also renamed the token.
+	if l.consulVersion.AtLeast(1, 14) {
+		// It opens a fixed TLS port unless told not to, in words that older ones
+		// refuse, and has renamed the token.
 		grpcTLS, managementToken = "grpc_tls = -1", "initial_management"
 	}
 	if l.consulToken != "" {

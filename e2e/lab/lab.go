@@ -29,9 +29,10 @@ const (
 
 // Lab is a running cluster.
 type Lab struct {
-	Dir       string // absolute
-	NomadPath string // the nomad program
-	Token     string // Nomad's management token, with ACLs on
+	Dir          string  // absolute
+	NomadPath    string  // the nomad program
+	NomadVersion Version // of that program
+	Token        string  // Nomad's management token, with ACLs on
 
 	Nomad  *nomad.Client  // talks to Server
 	Consul *consul.Client // talks to ConsulServer
@@ -40,14 +41,14 @@ type Lab struct {
 	ConsulServer *Agent
 	Nodes        []*Node
 
-	config           Config
-	consulPath       string
-	consulHasGRPCTLS bool
-	consulToken      string // with ConsulPolicy
-	manifest         *os.File
-	server           *machine
-	machines         []*machine
-	closeOnce        func() error
+	config        Config
+	consulPath    string
+	consulVersion Version
+	consulToken   string // with ConsulPolicy
+	manifest      *os.File
+	server        *machine
+	machines      []*machine
+	closeOnce     func() error
 }
 
 // Start returns a lab once it is ready: both leaders are elected, and the Nomad
@@ -82,7 +83,10 @@ func (l *Lab) findPrograms(ctx context.Context) (err error) {
 	if l.config.ConsulPolicy != "" {
 		l.consulToken = uuid.NewString()
 	}
-	l.consulHasGRPCTLS, err = hasGRPCTLSPort(ctx, l.consulPath)
+	if l.NomadVersion, err = versionOf(ctx, l.NomadPath); err != nil {
+		return err
+	}
+	l.consulVersion, err = versionOf(ctx, l.consulPath)
 	return err
 }
 

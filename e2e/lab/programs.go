@@ -61,22 +61,6 @@ func findTool(ctx context.Context, name string, progress io.Writer) (string, err
 	return strings.TrimSpace(string(path)), nil
 }
 
-// hasGRPCTLSPort says whether this Consul is one (1.14 and later) that opens a
-// fixed TLS port unless told not to, in words that older ones refuse.
-func hasGRPCTLSPort(ctx context.Context, consul string) (bool, error) {
-	cmd := exec.CommandContext(ctx, consul, "version")
-	cmd.Env = cleanEnv()
-	out, err := cmd.Output()
-	if err != nil {
-		return false, fmt.Errorf("%s version: %w", consul, err)
-	}
-	var major, minor int
-	if _, err := fmt.Sscanf(string(out), "Consul v%d.%d", &major, &minor); err != nil {
-		return false, fmt.Errorf("%s version printed %.80q", consul, out)
-	}
-	return major > 1 || minor >= 14, nil
-}
-
 // installPlugins gives the lab a copy of the binary, which a task's user can
 // reach and a rebuild does not change.
 func installPlugins(dir, binary string) error {
