@@ -91,7 +91,7 @@ func classify(err error) error {
 	response, ok := errors.AsType[api.UnexpectedResponseError](err)
 	switch {
 	case !ok:
-		return err
+		return endpoint.Explain("Nomad", err)
 	// A refusal that crossed from a server to the client can arrive as a 500.
 	case response.StatusCode() == http.StatusForbidden, strings.Contains(response.Body(), "Permission denied"):
 		return fmt.Errorf("%w: %w", ErrForbidden, err)

@@ -2,11 +2,8 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -18,13 +15,9 @@ import (
 // monitorPatience bounds a command's talk with the node's driver.
 const monitorPatience = 10 * time.Second
 
-const stateDirHelp = `
-  -state-dir=DIR
-    The driver's state_dir. The default is ` + monitor.DefaultStateDir + `.`
-
 type gpuCommand struct{}
 
-func (gpuCommand) Synopsis() string { return "Show and control this node's GPUs" }
+func (gpuCommand) Synopsis() string { return "Show and control this node's GPUs, without Consul" }
 
 func (gpuCommand) Help() string {
 	return `Usage: nomad-cuda gpu <subcommand> [options] [GPU]
@@ -43,42 +36,27 @@ type localNode struct {
 	gpu monitor.GPU
 }
 
-// onNode parses a subcommand's arguments and runs it. While the driver is away,
-// it gets the stored state.
-func (s streams) onNode(args []string, takesGPU bool, define func(*flag.FlagSet), run func(context.Context, localNode) error) int {
-	flags := flag.NewFlagSet("gpu", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	stateDir := flags.String("state-dir", monitor.DefaultStateDir, "")
-	define(flags)
-	switch err := flags.Parse(args); {
-	case err != nil:
-		return s.fail(err)
-	case takesGPU && flags.NArg() != 1:
-		return s.fail(errors.New("this command takes one GPU, after its options"))
-	case !takesGPU && flags.NArg() != 0:
-		return s.fail(errors.New("this command takes no arguments"))
-	}
-
-	ctx, cancel := context.WithTimeout(context.Background(), monitorPatience)
-	defer cancel()
-	node := localNode{Remote: monitor.NewRemote(*stateDir)}
-	var err error
-	if node.view, err = node.View(ctx); err != nil {
-		if node.view, err = node.Stored(); err != nil {
-			return s.fail(fmt.Errorf("no state of a cuda driver can be read in %s: %w", *stateDir, err))
+// onNode makes an action of a gpu subcommand's work. While the driver is away,
+// that gets the stored state.
+func onNode(flags *flag.FlagSet, run func(context.Context, console, localNode) error) action {
+	stateDirFlag(flags)
+	return func(ctx context.Context, c console, args []string) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, monitorPatience)
+		defer cancel()
+		node := localNode{Remote: monitor.NewRemote(stateDir())}
+		if node.view, err = node.View(ctx); err != nil {
+			if node.view, err = node.Stored(); err != nil {
+				return fmt.Errorf("no state of a cuda driver can be read in %s: %w", stateDir(), err)
+			}
+			c.err.Line("Warning: the cuda driver is not running; this is its last stored state")
 		}
-		fmt.Fprintln(s.err, "Warning: the cuda driver is not running; this is its last stored state")
+		if len(args) > 0 {
+			if node.gpu, err = findGPU(node.view.GPUs(), args[0]); err != nil {
+				return err
+			}
+		}
+		return run(ctx, c, node)
 	}
-	if takesGPU {
-		node.gpu, err = findGPU(node.view.GPUs(), flags.Arg(0))
-	}
-	if err == nil {
-		err = run(ctx, node)
-	}
-	if err != nil {
-		return s.fail(err)
-	}
-	return 0
 }
 
 func findGPU(gpus []monitor.GPU, prefix string) (monitor.GPU, error) {
@@ -98,10 +76,4 @@ func findGPU(gpus []monitor.GPU, prefix string) (monitor.GPU, error) {
 	default:
 		return found, fmt.Errorf("%q matches several GPUs: %s", prefix, strings.Join(ids, ", "))
 	}
-}
-
-func (s streams) printJSON(value any) error {
-	encoder := json.NewEncoder(s.out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }

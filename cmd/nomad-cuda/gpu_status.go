@@ -3,28 +3,10 @@ package main
 import (
 	"context"
 	"flag"
-	"fmt"
-	"text/tabwriter"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
 )
-
-type gpuStatusCommand struct{ streams }
-
-func (gpuStatusCommand) Synopsis() string { return "List this node's GPUs and their health" }
-
-func (gpuStatusCommand) Help() string {
-	return `Usage: nomad-cuda gpu status [options]
-
-  Lists this node's GPUs: each one's status, and why it has it.
-
-Options:
-
-  -json
-    Print a JSON array.
-` + stateDirHelp
-}
 
 type gpuStatus struct {
 	ID          string        `json:"id"`
@@ -35,26 +17,32 @@ type gpuStatus struct {
 	Description string        `json:"description"`
 }
 
-func (c gpuStatusCommand) Run(args []string) int {
-	var asJSON bool
-	define := func(flags *flag.FlagSet) { flags.BoolVar(&asJSON, "json", false, "") }
-	return c.onNode(args, false, define, func(_ context.Context, node localNode) error {
-		rows := []gpuStatus{}
-		for _, gpu := range node.view.GPUs() {
-			h := gpu.Health
-			rows = append(rows, gpuStatus{gpu.ID, gpu.Name, h.Status, h.Since, len(h.RecentStrikes(time.Now())), h.Describe()})
-		}
-		if trouble := node.view.Inventory.Trouble; trouble != "" {
-			fmt.Fprintln(c.err, "Warning:", trouble)
-		}
-		if asJSON {
-			return c.printJSON(rows)
-		}
-		table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "ID\tName\tStatus\tStrikes\tDescription")
-		for _, row := range rows {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", row.ID, row.Name, row.Status, row.Strikes, row.Description)
-		}
-		return table.Flush()
-	})
+func gpuStatusCommand() command {
+	return command{
+		name:     "gpu status",
+		synopsis: "List this node's GPUs and their health",
+		about:    "Lists this node's GPUs: each one's status, and why it has it.",
+		define: func(flags *flag.FlagSet) action {
+			asJSON := jsonFlag(flags)
+			return onNode(flags, func(_ context.Context, c console, node localNode) error {
+				gpus := []gpuStatus{}
+				for _, gpu := range node.view.GPUs() {
+					h := gpu.Health
+					gpus = append(gpus, gpuStatus{gpu.ID, gpu.Name, h.Status, h.Since, len(h.RecentStrikes(time.Now())), h.Describe()})
+				}
+				if trouble := node.view.Inventory.Trouble; trouble != "" {
+					c.err.Line("Warning: %s", trouble)
+				}
+				if *asJSON {
+					return c.out.JSON(gpus)
+				}
+				var rows [][]any
+				for _, gpu := range gpus {
+					rows = append(rows, []any{gpu.ID, gpu.Name, gpu.Status, gpu.Strikes, gpu.Description})
+				}
+				c.out.Table([]string{"ID", "Name", "Status", "Strikes", "Description"}, rows)
+				return nil
+			})
+		},
+	}
 }

@@ -35,6 +35,8 @@ func run(args []string, s streams) int {
 		Commands:    commands(s),
 		HelpWriter:  s.out,
 		ErrorWriter: s.err,
+
+		Autocomplete: true,
 	}
 	code, err := app.Run()
 	if err != nil {
@@ -44,16 +46,16 @@ func run(args []string, s streams) int {
 }
 
 func commands(s streams) map[string]cli.CommandFactory {
-	factories := map[string]cli.CommandFactory{}
-	for name, command := range map[string]cli.Command{
-		"gpu status":  gpuStatusCommand{s},
-		"gpu history": gpuHistoryCommand{s},
-		"gpu drain":   gpuDrainCommand{s},
-		"gpu resume":  gpuResumeCommand{s},
-		"gpu":         gpuCommand{},
-		"solve":       solveCommand{s},
-		"explain":     explainCommand{s},
+	all := map[string]cli.Command{"gpu": gpuCommand{}, "solve": solveCommand{s}, "explain": explainCommand{s}}
+	for _, c := range []command{
+		submitCommand(), failedCommand(), retryCommand(), limitsCommand(), installCommand(), doctorCommand(),
+		gpuStatusCommand(), gpuHistoryCommand(), gpuDrainCommand(), gpuResumeCommand(),
 	} {
+		c.streams = s
+		all[c.name] = c
+	}
+	factories := map[string]cli.CommandFactory{}
+	for name, command := range all {
 		factories[name] = func() (cli.Command, error) { return command, nil }
 	}
 	return factories

@@ -14,5 +14,5 @@ type streams struct {
 // fail reports err and returns the general failure status.
 func (s streams) fail(err error) int {
 	fmt.Fprintf(s.err, "Error: %v\n", err)
-	return 1
+	return exitError
 }

@@ -6,7 +6,9 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -18,6 +20,9 @@ import (
 
 // DefaultPrefix is the KV folder that holds everything.
 const DefaultPrefix = "nomad-cuda"
+
+// ErrForbidden is a request that asking again does not cure.
+var ErrForbidden = errors.New("not permitted by Consul's ACLs")
 
 const requestTimeout = 10 * time.Second
 
@@ -73,10 +78,20 @@ func (c *Client) doWithin(ctx context.Context, timeout time.Duration, call func(
 		defer cancel()
 		err = call((&api.QueryOptions{Token: token}).WithContext(ctx), (&api.WriteOptions{Token: token}).WithContext(ctx))
 	}
-	if err != nil {
+	return classify(err)
+}
+
+func classify(err error) error {
+	response, answered := errors.AsType[api.StatusError](err)
+	switch err := endpoint.Explain("Consul", err); {
+	case err == nil, errors.Is(err, endpoint.ErrUnreachable):
+		return err
+	// A refusal that crossed from a server to the agent can arrive as a 500.
+	case answered && (response.Code == http.StatusForbidden || strings.Contains(response.Body, "Permission denied")):
+		return fmt.Errorf("%w: %s", ErrForbidden, response.Body)
+	default:
 		return fmt.Errorf("consul: %w", err)
 	}
-	return nil
 }
 
 func (c *Client) list(ctx context.Context, folder string) (pairs api.KVPairs, err error) {
@@ -85,6 +100,24 @@ func (c *Client) list(ctx context.Context, folder string) (pairs api.KVPairs, er
 		return err
 	})
 	return pairs, err
+}
+
+// listForOperator tells a folder that is empty from one that the token may not
+// read, which Consul lists as empty.
+func (c *Client) listForOperator(ctx context.Context, folder string) (api.KVPairs, error) {
+	pairs, err := c.list(ctx, folder)
+	if err == nil && len(pairs) == 0 {
+		_, err = c.get(ctx, folder+"/")
+	}
+	return pairs, needs("read", folder+"/", err)
+}
+
+// needs adds to a refusal the rule that would have allowed the request.
+func needs(policy, prefix string, err error) error {
+	if errors.Is(err, ErrForbidden) {
+		return fmt.Errorf("%w; the token needs key_prefix %q { policy = %q }", err, prefix, policy)
+	}
+	return err
 }
 
 func (c *Client) put(ctx context.Context, key string, value []byte) error {

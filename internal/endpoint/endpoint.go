@@ -2,7 +2,10 @@
 package endpoint
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"strings"
 )
@@ -28,4 +31,20 @@ func (c Config) Token() (string, error) {
 		return "", fmt.Errorf("token_file: %w", err)
 	}
 	return strings.TrimSpace(string(token)), nil
+}
+
+// ErrUnreachable begins the error of a request that got no answer.
+var ErrUnreachable = errors.New("cannot reach")
+
+// Explain rewords a request that got no answer. The rest of its URL would only
+// hide the cause. Any other error is returned as it is.
+func Explain(agent string, err error) error {
+	failed, ok := errors.AsType[*url.Error](err)
+	if !ok || errors.Is(err, context.Canceled) {
+		return err
+	}
+	if u, err := url.Parse(failed.URL); err == nil {
+		agent += " at " + u.Scheme + "://" + u.Host
+	}
+	return fmt.Errorf("%w %s: %w", ErrUnreachable, agent, failed.Err)
 }

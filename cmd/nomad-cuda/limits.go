@@ -1,0 +1,7 @@
+package main
+
+import "flag"
+
+func limitsCommand() command {
+	return command{name: "limits", define: func(*flag.FlagSet) action { return nil }}
+}

@@ -1,0 +1,7 @@
+package main
+
+import "flag"
+
+func submitCommand() command {
+	return command{name: "submit", define: func(*flag.FlagSet) action { return nil }}
+}
