@@ -152,11 +152,17 @@ func (w *Watcher) followCards(ctx context.Context, group *sync.WaitGroup, cards 
 }
 
 func (w *Watcher) pollCard(ctx context.Context, card string) {
+	// A ticker keeps the cards in step, so that the process wakes once for all.
+	ticker := time.NewTicker(w.config.PollPeriod)
+	defer ticker.Stop()
 	for ctx.Err() == nil {
 		for _, device := range w.devices(func(d Device) bool { return d.Card == card }) {
 			_, _ = w.poll(ctx, device)
 		}
-		wait.For(ctx, w.config.PollPeriod)
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
 	}
 }
 

@@ -7,8 +7,6 @@ package monitor
 
 import (
 	"context"
-	"errors"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +19,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/health/gpu"
 	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
-	"github.com/nomad-cuda/nomad-cuda/jobs"
 )
 
 // DefaultStateDir is where a node keeps its state unless told otherwise.
@@ -53,9 +50,9 @@ type Monitor struct {
 	config  Config
 	log     hclog.Logger
 	store   *store
-	nomad   *jobs.Client
+	nomad   Nomad
 	consul  *fleet.Client
-	watcher *gpu.Watcher
+	watcher GPUWatcher
 	disks   *disk.Checker
 	trouble troubleLog
 
@@ -77,15 +74,20 @@ type update struct {
 
 // Open takes the state directory for itself and loads what is stored there.
 func Open(ctx context.Context, config Config, log hclog.Logger) (*Monitor, error) {
-	m := &Monitor{
-		config: config, log: log, trouble: troubleLog{log: log}, disks: disk.NewChecker(config.Disk),
-		updates: make(chan update), stopped: make(chan struct{}),
-	}
-	var errNomad, errConsul error
-	m.nomad, errNomad = jobs.NewClient(config.Nomad)
-	m.consul, errConsul = fleet.NewClient(config.Consul)
-	if err := errors.Join(errNomad, errConsul); err != nil {
+	around, err := config.surroundings(log)
+	if err != nil {
 		return nil, err
+	}
+	return OpenIn(ctx, around, config, log)
+}
+
+// OpenIn is [Open] in given surroundings, for which config's GPU, Nomad and
+// Consul are not used.
+func OpenIn(ctx context.Context, around Surroundings, config Config, log hclog.Logger) (*Monitor, error) {
+	m := &Monitor{
+		config: config, log: log, trouble: troubleLog{log: log},
+		nomad: around.Nomad, consul: around.Consul, disks: disk.NewChecker(config.Disk),
+		updates: make(chan update), stopped: make(chan struct{}),
 	}
 	var err error
 	if m.store, err = openStore(ctx, config.StateDir); err != nil {
@@ -98,7 +100,7 @@ func Open(ctx context.Context, config Config, log hclog.Logger) (*Monitor, error
 	}
 	node.Health.Surveyed = false
 	m.view.Set(View{Node: node})
-	m.watcher = gpu.NewWatcher(config.GPU, node.Inventory.Devices, sink{m}, log)
+	m.watcher = around.WatchGPUs(node.Inventory.Devices, &sink{m: m})
 	return m, nil
 }
 
@@ -141,7 +143,8 @@ func (m *Monitor) Run(ctx context.Context, supervised []health.Attempt) {
 				plan.WakeAt = retry
 			}
 		}
-		m.view.Set(view)
+		// Stats reach the view without passing through the loop.
+		m.view.Update(func(v *View) { view.Stats = v.Stats; *v = view })
 		work.follow(ctx, plan.Actions)
 		logChanges(m.log, before, view.Health)
 		if next.done != nil {
@@ -197,30 +200,4 @@ func (m *Monitor) View() View {
 // Until waits for a view that satisfies done.
 func (m *Monitor) Until(ctx context.Context, done func(View) bool) (View, error) {
 	return m.view.Until(ctx, done)
-}
-
-// sink takes the watcher's findings into the loop.
-type sink struct{ m *Monitor }
-
-func (s sink) Evidence(event health.Event) { s.m.Tell(event) }
-
-func (s sink) Surveyed(inv gpu.Inventory, event health.Surveyed) {
-	if s.m.trouble.changed("survey", inv.Trouble) && inv.Trouble != "" {
-		s.m.log.Warn("not all is well with the node's GPUs", "reason", inv.Trouble)
-	}
-	s.m.update(func(v *View) health.Event { v.Inventory = inv; return event })
-}
-
-func (s sink) Measured(id string, stats gpu.Stats) {
-	s.m.update(func(v *View) health.Event {
-		all := map[string]gpu.Stats{}
-		maps.Copy(all, v.Stats)
-		all[id] = stats
-		v.Stats = all
-		return nil
-	})
-}
-
-func (s sink) KernelLogRead(next uint64) {
-	s.m.update(func(v *View) health.Event { v.KernelLog.NextRecord = next; return nil })
 }
