@@ -178,5 +178,11 @@ func (s *step) undoTrip() {
 	if node.Problem == "" {
 		s.reopenNode()
 	}
-	node.ByCount, node.Slot.FreeAt = false, s.now.Add(FingerprintWindow)
+	s.endTripByCount()
+}
+
+// endTripByCount leaves the node its slot until Nomad's servers can have seen it
+// reopen.
+func (s *step) endTripByCount() {
+	s.Node.ByCount, s.Node.Slot.FreeAt = false, s.now.Add(FingerprintWindow)
 }
