@@ -9,14 +9,12 @@ import (
 	"io"
 	"time"
 
-	"github.com/hashicorp/consul/api"
-
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
 const (
-	overrideWait    = 5 * time.Minute
+	limitsFolder    = "limits"
 	overrideVersion = 1
 	maxOverride     = 4096
 	overrideExample = `{"failures": 3, "window": "10m", "cooldown": "1m"}`
@@ -25,25 +23,24 @@ const (
 // ReadOverride returns the override for the named node, or with "" the fleet's.
 // With after set, it first waits for a change past that index.
 func (c *Client) ReadOverride(ctx context.Context, node string, after uint64) (override health.Override, index uint64, err error) {
-	key := c.key("limits", "fleet")
+	key := c.key(limitsFolder, "fleet")
 	if node != "" {
-		key = c.key("limits", "nodes", node)
+		key = c.key(limitsFolder, "nodes", node)
 	}
-	// Consul adds up to a sixteenth to the wait.
-	err = c.doWithin(ctx, overrideWait+overrideWait/16+requestTimeout, func(q *api.QueryOptions, _ *api.WriteOptions) error {
-		q.WaitIndex, q.WaitTime = after, overrideWait
-		pair, meta, err := c.api.KV().Get(key, q)
-		if err != nil {
-			return err
+	if after != 0 {
+		// The key itself is mostly absent, and cannot be watched cheaply.
+		if index, err = c.awaitChange(ctx, c.key(limitsFolder), after); err != nil {
+			return override, 0, err
 		}
-		if index = max(meta.LastIndex, 1); pair != nil {
-			if override, err = ParseOverride(pair.Value); err != nil {
-				override = health.Override{Malformed: text.OneLine(fmt.Sprintf("%s is ignored: %v", key, err), 300)}
-			}
-		}
-		return nil
-	})
-	return override, index, err
+	}
+	pair, err := c.get(ctx, key)
+	if err != nil || pair.ModifyIndex == 0 {
+		return override, max(index, 1), err
+	}
+	if override, err = ParseOverride(pair.Value); err != nil {
+		override = health.Override{Malformed: text.OneLine(fmt.Sprintf("%s is ignored: %v", key, err), 300)}
+	}
+	return override, max(index, 1), nil
 }
 
 // ParseOverride reads a value as an operator writes it.
