@@ -30,6 +30,28 @@ func TestClient(t *testing.T) {
 	finish(t, client(t, node, uuid, "loop"), 1, "CUDA error: an illegal memory access was encountered\n")
 }
 
+func TestARecordSaysWhoseAContextWasAndWhatItKnew(t *testing.T) {
+	node := simtest.Node(t, simgpu.Config{GPUs: 1})
+	cmd := client(t, node, node.UUID(0), "loop")
+	cmd.Env = append(cmd.Env, "NOMAD_JOB_ID="+strings.Repeat("j", 100), "NOMAD_ALLOC_ID=alloc")
+	start(t, cmd)
+	eventually(t, "a context", func() bool { return len(must(node.Contexts(0))) == 1 })
+	alive := time.Now()
+	must(node.Contexts(0))
+	kill(cmd)
+	dead := time.Now()
+	if c := must(node.ContextHistory(0))[0]; c.Job != strings.Repeat("j", 39) || c.Alloc != "alloc" || c.Seen.Before(alive) || c.Seen.After(dead) {
+		t.Errorf("got the record %+v of a process that died between %v and %v", c, alive, dead)
+	}
+
+	newContext(t, node, 0)
+	check(t, node.Inject(0, simgpu.Poison))
+	finish(t, client(t, node, node.UUID(0), "loop"), 1, "CUDA error")
+	if all := must(node.ContextHistory(0)); all[1].Error == 0 || all[1].Noticed || !all[2].Noticed {
+		t.Errorf("got the records %+v, want an error that only the last has noticed", all[1:])
+	}
+}
+
 func TestAnotherUserSharesTheNode(t *testing.T) {
 	if os.Getuid() != 0 {
 		t.Skip("only root can run a process as another user")

@@ -11,16 +11,22 @@ import (
 
 // Context is the record of one CUDA context.
 type Context struct {
-	PID      int
-	Launches uint64
+	PID int
+	// Job and Alloc are its process's NOMAD_JOB_ID and NOMAD_ALLOC_ID, up to 39 bytes.
+	Job, Alloc string
+	Launches   uint64
 	// Bytes is the memory that it has allocated, or had when it closed.
 	Bytes  uint64
 	Opened time.Time
+	// Seen is the last time at which it is known to have been live.
+	Seen time.Time
 	// Closed is zero while it is live. For a killed context, it is when the
 	// simulator was next used.
 	Closed time.Time
 	// Error is its sticky error, or why it could not be created, or 0.
 	Error cudaerr.Code
+	// Noticed means that a call has returned that error.
+	Noticed bool
 	// Killed means that its process died without releasing it or calling C's exit.
 	Killed bool
 }
@@ -65,6 +71,10 @@ func (n *Node) liveContexts(gpu int) []*C.struct_sim_context {
 func newContext(c *C.struct_sim_context) Context {
 	record := Context{
 		PID:      int(c.pid),
+		Job:      C.GoString(&c.job[0]),
+		Alloc:    C.GoString(&c.alloc[0]),
+		Seen:     time.Unix(0, int64(c.seen_ns)),
+		Noticed:  bool(c.noticed),
 		Launches: uint64(c.launches),
 		Bytes:    uint64(c.bytes),
 		Opened:   time.Unix(0, int64(c.opened_ns)),

@@ -68,9 +68,12 @@ int64_t sim_wall_ns(void) { return now(CLOCK_REALTIME); }
 
 static void settle_dead_contexts(struct sim_node *node) {
     struct sim_state *s = node->state;
+    int64_t began = sim_wall_ns();
     for (uint32_t i = s->first_live; i < s->context_count; i++) {
         struct sim_context *c = &s->contexts[i];
-        if (c->fate == SIM_LIVE && !sim_is_held(node, i + 1)) {
+        if (c->fate == SIM_LIVE && sim_is_held(node, i + 1)) {
+            c->seen_ns = began;
+        } else if (c->fate == SIM_LIVE) {
             struct sim_gpu *gpu = &s->gpus[c->gpu];
             if (gpu->poison_on_kill > 0 && sim_chance(gpu, gpu->poison_on_kill)) {
                 gpu->faults.poisoned = true;

@@ -28,6 +28,7 @@ enum {
     SIM_MAX_RESETS = 4096,
     SIM_MAX_CONTEXTS = 1 << 18,
     SIM_UUID_SIZE = 41,
+    SIM_OWNER_SIZE = 40,
     SIM_WHOLE_GPU = -1,          // in place of a MIG instance's index
     SIM_CONTEXT_BYTES = 4 << 20, // what a context itself takes of the GPU's memory
 
@@ -65,7 +66,9 @@ struct sim_context {
     int32_t gpu, instance, pid;
     uint32_t fate;
     uint32_t error; // what every call now returns
-    int64_t opened_ns, closed_ns;
+    bool noticed;   // whether a call has returned it
+    char job[SIM_OWNER_SIZE], alloc[SIM_OWNER_SIZE];
+    int64_t opened_ns, seen_ns, closed_ns;
     uint64_t launches, bytes;
 };
 

@@ -26,6 +26,11 @@ static bool open_device_files(CUcontext c, int gpu) {
     return all;
 }
 
+static void copy_variable(char to[SIM_OWNER_SIZE], const char *name) {
+    const char *value = getenv(name);
+    snprintf(to, SIM_OWNER_SIZE, "%s", value ? value : "");
+}
+
 // record needs the node's lock. A context that is refused is recorded too.
 static CUresult record(CUcontext c, struct device device) {
     struct sim_state *s = node.state;
@@ -35,6 +40,9 @@ static CUresult record(CUcontext c, struct device device) {
     struct sim_gpu *gpu = &s->gpus[device.gpu];
     struct sim_context *r = c->record = &s->contexts[s->context_count];
     *r = (struct sim_context){.gpu = device.gpu, .instance = device.instance, .pid = c->pid, .opened_ns = sim_wall_ns()};
+    r->seen_ns = r->opened_ns;
+    copy_variable(r->job, "NOMAD_JOB_ID");
+    copy_variable(r->alloc, "NOMAD_ALLOC_ID");
     CUresult refusal = CUDA_SUCCESS;
     if (gpu->faults.lost) {
         refusal = CUDA_ERROR_UNKNOWN;
@@ -46,7 +54,7 @@ static CUresult record(CUcontext c, struct device device) {
     } else if (gpu->faults.poisoned || (gpu->faults.flaky && sim_chance(gpu, 0.5))) {
         r->error = CUDA_ERROR_LAUNCH_FAILED;
     }
-    if (refusal) r->error = refusal, r->closed_ns = r->opened_ns, r->fate = SIM_RELEASED;
+    if (refusal) r->error = refusal, r->noticed = true, r->closed_ns = r->opened_ns, r->fate = SIM_RELEASED;
     __atomic_add_fetch(&s->context_count, 1, __ATOMIC_RELEASE);
     return refusal;
 }
@@ -81,7 +89,7 @@ CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice ordinal) {
 
 static void record_release(CUcontext c) {
     sim_lock(&node);
-    c->record->closed_ns = sim_wall_ns();
+    c->record->seen_ns = c->record->closed_ns = sim_wall_ns();
     c->record->fate = SIM_RELEASED;
     sim_unlock(&node);
 }
@@ -120,7 +128,9 @@ CUresult enter(CUcontext *context) {
     if (!c) return CUDA_ERROR_INVALID_CONTEXT;
     if (SIM_READ(c->destroyed)) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     sim_wait_while_hung(&node, c->record->gpu);
-    return SIM_READ(c->record->error);
+    CUresult error = SIM_READ(c->record->error);
+    if (error) __atomic_store_n(&c->record->noticed, true, __ATOMIC_RELEASE);
+    return error;
 }
 
 CUresult enter_stream(CUcontext *context, CUstream stream) {
