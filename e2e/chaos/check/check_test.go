@@ -1,0 +1,127 @@
+package check_test
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/chaos/check"
+)
+
+func at(second int) time.Time { return time.Unix(1e9+int64(second), 0) }
+
+func task(job, alloc string, from, to int) check.Context {
+	return check.Context{Job: job, Alloc: alloc, Opened: at(from), Seen: at(to)}
+}
+
+func probe(second int) check.Context { return task("", "", second, second) }
+
+// run is a sound one, with names for its parts. Job a faults on the bad GPU and
+// moves to the good one. Job b runs on the bad one after its probes.
+type run struct {
+	check.Records
+	a, b      *check.Job
+	node      *check.Node
+	bad, good *check.GPU
+}
+
+func sound() run {
+	faulted := task("a", "a1", 10, 12)
+	faulted.Failed = true
+	r := check.Records{
+		Probes: 2,
+		Jobs: []check.Job{
+			{ID: "a", Answer: 1000, Allocs: []check.Alloc{
+				{ID: "a1", Status: "failed", Created: at(9)},
+				{ID: "a2", Status: "complete", Created: at(13), Answer: new(1000.00001)},
+			}},
+			{ID: "b", Answer: 1001, Allocs: []check.Alloc{{ID: "b1", Status: "complete", Created: at(19), Answer: new(1001.0)}}},
+			{ID: "never placed", Cancelled: true},
+			{ID: "stopped", Cancelled: true, Allocs: []check.Alloc{{ID: "s1", Status: "complete"}}},
+		},
+		Faults: []check.Fault{{Kind: "sticky", Job: "a", Where: "bad", Ruins: true}},
+		Nodes: []check.Node{{
+			Name: "node1", Ready: true, Eligible: true, DriverHealthy: true, Recorded: "open", Check: "passing",
+			GPUs: []check.GPU{
+				{
+					ID: "bad", Healthy: true, Recorded: "probation", Check: "warning", Quarantines: []time.Time{at(12)},
+					Contexts: []check.Context{probe(1), faulted, probe(13), probe(15), task("b", "b1", 20, 22)},
+				},
+				{ID: "good", Healthy: true, Recorded: "healthy", Check: "passing", Contexts: []check.Context{probe(1), task("a", "a2", 14, 16)}},
+			},
+		}},
+	}
+	return run{r, &r.Jobs[0], &r.Jobs[1], &r.Nodes[0], &r.Nodes[0].GPUs[0], &r.Nodes[0].GPUs[1]}
+}
+
+func TestEachChangeToASoundRun(t *testing.T) {
+	skipProbe := func(r *run) { r.bad.Contexts = slices.Delete(r.bad.Contexts, 2, 3) }
+	for _, c := range []struct {
+		name   string
+		change func(*run)
+		kind   check.Kind
+		detail string
+	}{
+		{"none", func(*run) {}, "", ""},
+
+		{"a job fails for good", func(r *run) { r.b.Allocs[0].Status = "failed" }, check.Lost, "b has no complete"},
+		{"a job is never placed", func(r *run) { r.Jobs[2].Cancelled = false }, check.Lost, "never placed"},
+		{"a complete job is listed", func(r *run) { r.b.Listed = "exit code 1" }, check.Lost, "exit code 1"},
+
+		{"copies overlap", func(r *run) { r.good.Contexts[1].Opened = at(11) }, check.Twice, "a1"},
+		{"copies touch", func(r *run) { r.good.Contexts[1].Opened = at(12) }, "", ""},
+		{"one allocation has two", func(r *run) { r.good.Contexts = append(r.good.Contexts, task("a", "a2", 15, 17)) }, check.Twice, "a2"},
+
+		{"another job's answer", func(r *run) { r.b.Allocs[0].Answer = new(1000.0) }, check.Wrong, "found 1000, not 1001"},
+		{"not a number", func(r *run) { r.b.Allocs[0].Answer = new(math.NaN()) }, check.Wrong, "NaN"},
+		{"no answer", func(r *run) { r.b.Allocs[0].Answer = nil }, check.Wrong, "no answer"},
+		{"a cancelled job's wrong answer", func(r *run) { r.b.Cancelled, r.b.Answer = true, 7 }, check.Wrong, "not 7"},
+
+		{"too few probes", skipProbe, check.Quarantined, "1 of 2 probes"},
+		{"a probe fails", func(r *run) { r.bad.Contexts[3].Failed = true }, check.Quarantined, "1 of 2 probes"},
+		{"a probe is killed", func(r *run) { r.bad.Contexts[3].Killed = true }, check.Quarantined, "1 of 2 probes"},
+		{"passes are not in a row", func(r *run) {
+			r.bad.Contexts = slices.Insert(r.bad.Contexts, 3, check.Context{Opened: at(14), Failed: true})
+		}, check.Quarantined, "1 of 2 probes"},
+		{"a kill is ignored", func(r *run) {
+			r.bad.Quarantines, r.bad.Contexts[1].Failed, r.bad.Contexts[1].Killed = nil, false, true
+			skipProbe(r)
+		}, check.Quarantined, "failed or was killed"},
+		{"an idle GPU's quarantine is ignored", func(r *run) { r.good.Quarantines = []time.Time{at(5)} }, check.Quarantined, "Consul"},
+		{"a quarantine begins after the placement", func(r *run) { r.good.Quarantines = []time.Time{at(13)} }, "", ""},
+
+		{"an allocation never ends", func(r *run) { r.a.Allocs[0].Status = "running" }, check.Leak, "still running"},
+		{"an allocation never starts", func(r *run) { r.Jobs[3].Allocs[0].Status = "pending" }, check.Leak, "still pending"},
+		{"a fence", func(r *run) { r.node.Eligible = false }, check.Leak, "fenced"},
+		{"a process", func(r *run) { r.node.Processes = []string{"sleep"} }, check.Leak, "sleep"},
+		{"a cgroup", func(r *run) { r.node.Cgroups = []string{"/pids/a1"} }, check.Leak, "/pids/a1"},
+		{"a context", func(r *run) { r.good.Contexts[1].Live, r.good.Contexts[1].Bytes = true, 512 }, check.Leak, "512 bytes"},
+		{"a slot", func(r *run) { r.Slots = []string{"0"} }, check.Leak, "slot 0"},
+
+		{"Nomad has a GPU out", func(r *run) { r.bad.Healthy = false }, check.StillOut, "bad of node1"},
+		{"Consul has a GPU out", func(r *run) { r.bad.Recorded = "retired" }, check.StillOut, "retired"},
+		{"a GPU has no check", func(r *run) { r.bad.Check = "" }, check.StillOut, "bad of node1"},
+		{"a node is down", func(r *run) { r.node.Ready = false }, check.StillOut, "ready is false"},
+		{"a driver is unhealthy", func(r *run) { r.node.DriverHealthy = false }, check.StillOut, "health false"},
+		{"a node's check is critical", func(r *run) { r.node.Check = "critical" }, check.StillOut, "critical"},
+
+		{"no records", func(r *run) { r.Records = check.Records{Faults: []check.Fault{{Where: "server"}}} }, check.Vacuous, "lack"},
+		{"no faults", func(r *run) { r.Faults = nil }, check.Vacuous, "0 of 0"},
+		{"a fault misses", func(r *run) { r.Faults = append(r.Faults, check.Fault{Job: "b"}) }, check.Vacuous, "1 of 2"},
+		{"a fault leaves no trace", func(r *run) { r.bad.Contexts[1].Failed = false }, check.Vacuous, "0 of 1"},
+		{"nothing resumes", func(r *run) { r.Faults = slices.Repeat(r.Faults, 10) }, check.Vacuous, "0 solves"},
+		{"the simulator missed a task", func(r *run) { r.good.Contexts = nil }, check.Vacuous, "a2"},
+		{"Nomad forgot an allocation", func(r *run) { r.a.Allocs = r.a.Allocs[1:] }, check.Vacuous, "Nomad has no record"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r := sound()
+			c.change(&r)
+			got := check.All(r.Records)
+			if c.kind == "" && len(got) > 0 || c.kind != "" && (len(got) != 1 || got[0].Kind != c.kind || !strings.Contains(got[0].Detail, c.detail)) {
+				t.Errorf("got %v, want only %q with %q", got, c.kind, c.detail)
+			}
+		})
+	}
+}

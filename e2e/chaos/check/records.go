@@ -1,0 +1,125 @@
+// Package check judges a chaos run by what Nomad, Consul and the simulated GPUs
+// have recorded. It has no I/O and no clock, and knows none of the product's code.
+package check
+
+import "time"
+
+// Records is all that is known of a run, once every fault has been healed.
+type Records struct {
+	// Probes is how many must pass in a row before a GPU may return.
+	Probes int
+	Jobs   []Job
+	Faults []Fault
+	Nodes  []Node
+	// Slots are the keys by which nodes hold a place under the fleet's cap.
+	Slots []string
+}
+
+// Job is one that was submitted, and what became of it.
+type Job struct {
+	ID string
+	// Answer is what it must find.
+	Answer    float64
+	Cancelled bool
+	// Allocs are Nomad's, oldest first.
+	Allocs []Alloc
+	// Listed is the cause under which Consul lists it as failed, if it does.
+	Listed string `json:",omitempty"`
+}
+
+// Alloc is an allocation as Nomad shows it.
+type Alloc struct {
+	ID, Node string
+	// Status is the client's.
+	Status  string
+	Created time.Time
+	Events  []string
+	// Answer is nil if it has left none.
+	Answer *float64 `json:",omitempty"`
+	// Resumed is set if its log says that it began from a checkpoint.
+	Resumed bool `json:",omitempty"`
+}
+
+const (
+	complete = "complete"
+	pending  = "pending"
+	running  = "running"
+)
+
+// Fault is one that the run meant to cause.
+type Fault struct {
+	Kind, Job string
+	// Where names what it was done to. It is empty if that was never found.
+	Where         string
+	Began, Healed time.Time
+	// Ruins is set if it must leave the job with a failed or killed context.
+	Ruins bool `json:",omitempty"`
+}
+
+// Node is a machine, as each of the three sees it.
+type Node struct {
+	Name string
+	// These are Nomad's.
+	Ready, Eligible, DriverHealthy bool
+	DriverSays                     string
+	// Recorded is its status in Consul's KV store, and Check that of its own check.
+	Recorded, Check string
+	GPUs            []GPU
+	// Processes are those beyond the agents and one of each plugin.
+	Processes []string
+	// Cgroups are the driver's.
+	Cgroups []string
+}
+
+// GPU is a simulated one.
+type GPU struct {
+	ID string
+	// Healthy is false also if Nomad does not list it.
+	Healthy     bool
+	Description string
+	// Recorded is its status in Consul's KV store, and Check that of its check.
+	Recorded, Check string
+	// Quarantines are the beginnings of all that Consul was seen to show.
+	Quarantines []time.Time
+	// Contexts are all that it ever had, oldest first.
+	Contexts []Context
+}
+
+// Context is a CUDA context: a probe's if it has no job.
+type Context struct {
+	Job, Alloc string `json:",omitempty"`
+	PID        int
+	Bytes      uint64
+	// It was live from Opened until Seen, at least.
+	Opened, Seen time.Time
+	Live         bool `json:",omitempty"`
+	// Failed is set if a call returned a fatal error, and Killed if its process
+	// died holding it.
+	Failed, Killed bool `json:",omitempty"`
+}
+
+func (c Context) ruined() bool { return c.Failed || c.Killed }
+
+// placed is a context with the name of its GPU.
+type placed struct {
+	Context
+	where string
+}
+
+func (r Records) contextsByJob() map[string][]placed {
+	byJob := map[string][]placed{}
+	for _, node := range r.Nodes {
+		for _, gpu := range node.GPUs {
+			for _, c := range gpu.Contexts {
+				if c.Job != "" {
+					byJob[c.Job] = append(byJob[c.Job], placed{c, node.name(gpu)})
+				}
+			}
+		}
+	}
+	return byJob
+}
+
+func (n Node) name(gpu GPU) string {
+	return gpu.ID[:min(len(gpu.ID), len("GPU-12345678"))] + " of " + n.Name
+}

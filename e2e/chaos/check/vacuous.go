@@ -1,0 +1,86 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Tally is how much a run has put the product through.
+type Tally struct {
+	Jobs, Cancelled, Allocs int
+	// Landed counts the faults that met their target.
+	Faults, Landed int
+	// Ruined counts tasks' contexts that failed or were killed.
+	Ruined               int
+	Quarantines, Resumed int
+}
+
+func (t Tally) String() string {
+	return fmt.Sprintf("%d jobs (%d cancelled) in %d allocations; %d of %d faults landed; %d contexts ruined, %d quarantines, %d solves resumed",
+		t.Jobs, t.Cancelled, t.Allocs, t.Landed, t.Faults, t.Ruined, t.Quarantines, t.Resumed)
+}
+
+// Count tallies a run.
+func Count(r Records) Tally {
+	t := Tally{Jobs: len(r.Jobs), Faults: len(r.Faults)}
+	byJob := r.contextsByJob()
+	for _, job := range r.Jobs {
+		t.Allocs += len(job.Allocs)
+		t.Resumed += count(job.Allocs, func(a Alloc) bool { return a.Resumed })
+		t.Ruined += count(byJob[job.ID], placed.ruined)
+	}
+	t.Cancelled = count(r.Jobs, func(j Job) bool { return j.Cancelled })
+	t.Landed = count(r.Faults, func(f Fault) bool {
+		return f.Where != "" && (!f.Ruins || slices.ContainsFunc(byJob[f.Job], placed.ruined))
+	})
+	for _, node := range r.Nodes {
+		for _, gpu := range node.GPUs {
+			t.Quarantines += len(gpu.Quarantines)
+		}
+	}
+	return t
+}
+
+func count[T any](items []T, counts func(T) bool) (n int) {
+	for _, item := range items {
+		if counts(item) {
+			n++
+		}
+	}
+	return n
+}
+
+// manyRuins is so many that some must have met Consul up, and a solve with a checkpoint.
+const manyRuins = 10
+
+func vacuous(r Records) (found report) {
+	t := Count(r)
+	if t.Jobs == t.Cancelled || len(r.Nodes) == 0 || r.Probes == 0 {
+		found.add(Vacuous, "", "the records lack jobs that were to finish, nodes, or the number of probes")
+	}
+	if t.Landed == 0 || t.Landed*10 < t.Faults*9 {
+		found.add(Vacuous, "", "%d of %d faults landed, and nine in ten must", t.Landed, t.Faults)
+	}
+	if count(r.Faults, func(f Fault) bool { return f.Ruins }) >= manyRuins && (t.Quarantines == 0 || t.Resumed == 0) {
+		found.add(Vacuous, "", "after so many faults, Consul has shown %d quarantines and %d solves have resumed", t.Quarantines, t.Resumed)
+	}
+	for _, node := range r.Nodes {
+		if len(node.GPUs) == 0 {
+			found.add(Vacuous, "", "the simulator has no record of %s", node.Name)
+		}
+	}
+	byJob := r.contextsByJob()
+	for _, job := range r.Jobs {
+		for _, alloc := range job.Allocs {
+			if alloc.Answer != nil && !slices.ContainsFunc(byJob[job.ID], func(c placed) bool { return c.Alloc == alloc.ID }) {
+				found.add(Vacuous, job.ID, "allocation %.8s of %s has an answer, but the simulator has no record of it", alloc.ID, job.ID)
+			}
+		}
+		for _, c := range byJob[job.ID] {
+			if !slices.ContainsFunc(job.Allocs, func(a Alloc) bool { return a.ID == c.Alloc }) {
+				found.add(Vacuous, job.ID, "%s ran as %v, of which Nomad has no record", job.ID, c)
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,55 @@
+package chaos
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/chaos/check"
+)
+
+// shownOfAKind bounds a report, since one cause can breach a promise for every job.
+const shownOfAKind = 5
+
+// Explain lists violations with their jobs' events, and then the faults in order.
+func Explain(records check.Records, violations []check.Violation) string {
+	var b strings.Builder
+	counts := map[check.Kind]int{}
+	for _, v := range violations {
+		if counts[v.Kind]++; counts[v.Kind] == shownOfAKind+1 {
+			fmt.Fprintf(&b, "%s: and more\n", v.Kind)
+		}
+		if counts[v.Kind] > shownOfAKind {
+			continue
+		}
+		fmt.Fprintln(&b, v)
+		if i := slices.IndexFunc(records.Jobs, func(j check.Job) bool { return j.ID == v.Job }); i >= 0 {
+			for _, alloc := range records.Jobs[i].Allocs {
+				fmt.Fprintf(&b, "    allocation %.8s on %s, %s\n", alloc.ID, alloc.Node, alloc.Status)
+				for _, event := range alloc.Events {
+					fmt.Fprintf(&b, "        %s\n", event)
+				}
+			}
+		}
+	}
+	fmt.Fprintln(&b, "The faults:")
+	for _, f := range slices.SortedFunc(slices.Values(records.Faults), func(a, b check.Fault) int { return a.Began.Compare(b.Began) }) {
+		if f.Where == "" {
+			fmt.Fprintf(&b, "    %s missed %s\n", f.Kind, f.Job)
+		} else {
+			fmt.Fprintf(&b, "    %s to %s %s: %s, under %s\n", f.Began.Format(check.Clock), f.Healed.Format(check.Clock), f.Kind, f.Where, f.Job)
+		}
+	}
+	return b.String()
+}
+
+func save(dir string, records check.Records) error {
+	document, err := json.MarshalIndent(records, "", " ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "records.json"), document, 0o644)
+}
