@@ -13,7 +13,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 	"github.com/nomad-cuda/nomad-cuda/internal/proc"
 	"github.com/nomad-cuda/nomad-cuda/internal/text"
-	"github.com/nomad-cuda/nomad-cuda/solver/options"
 )
 
 // maxReason bounds an error that may quote the job, in the node's records.
@@ -51,9 +50,6 @@ func (d *Driver) begin(ctx context.Context, spec TaskSpec) (*task, error) {
 	}
 	attempt := d.attempt(spec)
 	d.monitor.Identify(monitor.Identity{ID: spec.NodeID, Name: spec.NodeName, AllocRoot: filepath.Dir(spec.AllocDir)})
-	if spec.Solve != nil && spec.Solve.Backend == options.CUDA && len(attempt.GPUs) == 0 {
-		return nil, d.Reject(spec, errors.New(`solve.backend is "cuda", but the task has no GPU: add device "nvidia/gpu" to its resources`))
-	}
 	err = d.admit(ctx, attempt)
 	d.noteReplaced(attempt)
 	d.stopAbandoned()

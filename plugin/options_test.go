@@ -11,6 +11,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
 	"github.com/nomad-cuda/nomad-cuda/health/xid"
+	"github.com/nomad-cuda/nomad-cuda/plugin/proto/driverpb"
 )
 
 type block = map[string]any
@@ -70,5 +71,16 @@ func TestABadOptionIsNamedWithWhatItAllows(t *testing.T) {
 	err := newDeviceServer(hclog.NewNullLogger()).configure(pack(t, block{"fingerprint_period": "often"}))
 	if err == nil || !strings.Contains(err.Error(), `fingerprint_period is "often"`) {
 		t.Errorf("the device plugin gave %v", err)
+	}
+}
+
+func TestTheCUDABackEndNeedsAReservedGPU(t *testing.T) {
+	gpu := map[string]string{driver.NVIDIAVisibleDevices: "GPU-1"}
+	config := pack(t, block{"solve": block{"model": "model.mps", "backend": "cuda"}})
+	if _, err := parseTask(&driverpb.Task{Config: config, DeviceEnv: gpu}); err != nil {
+		t.Errorf("with a GPU: %v", err)
+	}
+	if _, err := parseTask(&driverpb.Task{Config: config, Env: gpu}); err == nil || !strings.Contains(err.Error(), "the task has no GPU") {
+		t.Errorf("with only the job's own variable: %v", err)
 	}
 }
