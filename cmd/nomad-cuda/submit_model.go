@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/nomad-cuda/nomad-cuda/jobs"
+	"github.com/nomad-cuda/nomad-cuda/solver/mps"
+	"github.com/nomad-cuda/nomad-cuda/solver/options"
+)
+
+// artifactAddress matches https://host/file, and a getter's name as in s3::host/file.
+var artifactAddress = regexp.MustCompile(`^[a-z][a-z0-9]*(://|::)`)
+
+// submissionFlags declares the flags that describe a solve. The function that it
+// returns checks them and the model, so that a bad one never takes a GPU.
+func submissionFlags(flags *flag.FlagSet) func(ctx context.Context, model string) (jobs.Submission, error) {
+	queue := flags.String("queue", jobs.DefaultQueue, "The parameterized `JOB` to use. The default is "+jobs.DefaultQueue+".")
+	onNodes := flags.Bool("on-nodes", false, "MODEL is an absolute path that the nodes share: a volume of the queue job, or in confinement.read_paths.")
+
+	solve, o := flag.NewFlagSet("", flag.ContinueOnError), options.Default()
+	solve.Float64Var(&o.Tolerance, "tolerance", o.Tolerance, "The relative residuals and gap to reach, a `NUMBER` such as 1e-6.")
+	solve.DurationVar(&o.TimeLimit, "time-limit", 0, "Stop solving after this `DURATION`, such as 90s.")
+	solve.DurationVar(&o.CheckpointPeriod, "checkpoint-period", 0, "The `DURATION` between checkpoints.")
+	solve.Bool("presolve", true, "With -presolve=false, solve the model without reducing it first.")
+	relax := solve.Bool("relax", false, "Treat integer variables as continuous.")
+	solve.VisitAll(func(f *flag.Flag) { flags.Var(f.Value, f.Name, f.Usage) })
+
+	return func(ctx context.Context, model string) (s jobs.Submission, err error) {
+		s = jobs.Submission{Queue: *queue, Meta: map[string]string{}}
+		// What is not given is left to the queue job.
+		flags.Visit(func(f *flag.Flag) {
+			if solve.Lookup(f.Name) != nil {
+				s.Meta[strings.ReplaceAll(f.Name, "-", "_")] = f.Value.String()
+			}
+		})
+		_, relaxGiven := s.Meta["relax"]
+		switch remote := *onNodes || artifactAddress.MatchString(model); {
+		case *queue == "":
+			err = errors.New("-queue needs the id of a job")
+		case remote && strings.Contains(model, "${"):
+			err = fmt.Errorf("%q holds ${, which Nomad would take for a variable", model)
+		case *onNodes && !path.IsAbs(model):
+			err = fmt.Errorf("-on-nodes needs an absolute path, not %q", model)
+		case *onNodes:
+			s.Meta[jobs.MetaModel] = model
+		case remote:
+			s.Address = model
+		default:
+			s.Payload, err = packModel(ctx, model, *relax || !relaxGiven)
+		}
+		return s, errors.Join(err, o.Validate())
+	}
+}
+
+func packModel(ctx context.Context, name string, relax bool) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the model: %w", err)
+	}
+	defer file.Close()
+	payload, err := jobs.Pack(file)
+	if errors.Is(err, jobs.ErrTooLarge) {
+		return nil, fmt.Errorf("%s is too large to send: %w. Submit an address that the nodes can fetch it from "+
+			"(https://…, s3::…), or put it on storage that they share and submit its path with -on-nodes", name, err)
+	}
+	if err == nil {
+		_, err = mps.Read(ctx, bytes.NewReader(payload), mps.Options{Relax: relax, Warn: func(string) {}})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the model %s: %w", name, err)
+	}
+	return payload, nil
+}

@@ -1,0 +1,240 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
+	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
+)
+
+const exampleModel = "example-hcl/models/transport.mps"
+
+// invocation is a run of nomad-cuda that a test can watch and interrupt.
+type invocation struct {
+	c              *cluster
+	cmd            *exec.Cmd
+	stdout, stderr *os.File
+}
+
+// invoke starts nomad-cuda in the repository's root.
+func (c *cluster) invoke(args ...string) invocation {
+	c.t.Helper()
+	binary := cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(c.t), "bin", "nomad-cuda"))
+	i := invocation{c: c, cmd: c.Command(c.t.Context(), binary, args...)}
+	for _, stream := range []**os.File{&i.stdout, &i.stderr} {
+		file, err := os.CreateTemp(c.t.TempDir(), "")
+		c.check(err)
+		c.t.Cleanup(func() { file.Close() })
+		*stream = file
+	}
+	i.cmd.Dir, i.cmd.Stdout, i.cmd.Stderr = repoRoot(c.t), i.stdout, i.stderr
+	c.check(i.cmd.Start())
+	return i
+}
+
+func (c *cluster) contents(path string) string {
+	c.t.Helper()
+	text, err := os.ReadFile(path)
+	c.check(err)
+	return string(text)
+}
+
+func (i invocation) awaitProgress(text string) {
+	i.c.t.Helper()
+	i.c.await(fmt.Sprintf("%q from %v", text, i.cmd.Args[1:]), func() bool { return strings.Contains(i.c.contents(i.stderr.Name()), text) })
+}
+
+// exits returns both streams, once the run has ended with that status.
+func (i invocation) exits(status int) (stdout, stderr string) {
+	i.c.t.Helper()
+	timer := time.AfterFunc(patience, func() { _ = i.cmd.Process.Kill() })
+	defer timer.Stop()
+	err := i.cmd.Wait()
+	stdout, stderr = i.c.contents(i.stdout.Name()), i.c.contents(i.stderr.Name())
+	if i.cmd.ProcessState.ExitCode() != status {
+		i.c.t.Fatalf("%v: %v, want status %d\n%s%s\n%s", i.cmd.Args[1:], err, status, stdout, stderr, i.c.summary())
+	}
+	if strings.ContainsAny(stdout+stderr, "\x1b\a\r\u009b") {
+		i.c.t.Errorf("%v printed a control character: %q", i.cmd.Args[1:], stdout+stderr)
+	}
+	i.c.t.Logf("%v\n%s%s", i.cmd.Args[1:], stderr, stdout)
+	return stdout, stderr
+}
+
+// refuses wants one line of error that holds the texts.
+func (i invocation) refuses(texts ...string) {
+	i.c.t.Helper()
+	stdout, stderr := i.exits(1)
+	if i.c.wantText("the error", stderr, texts...); stdout != "" || strings.Count(stderr, "\n") != 1 {
+		i.c.t.Errorf("want one line of error, got %q and %q", stdout, stderr)
+	}
+}
+
+// job is the one that submit has named.
+func (i invocation) job() job {
+	i.c.t.Helper()
+	i.awaitProgress("Submitted as job")
+	return job{i.c, regexp.MustCompile(`Submitted as job (\S+)`).FindStringSubmatch(i.c.contents(i.stderr.Name()))[1]}
+}
+
+// step runs a subtest on the same cluster, after those before it.
+func (c *cluster) step(name string, test func(c *cluster)) {
+	c.t.(*testing.T).Run(name, func(t *testing.T) { test(&cluster{c.Lab, t}) })
+}
+
+// nomadBehind serves the lab's Nomad API through a handler of the test's.
+func (c *cluster) nomadBehind(handle func(w http.ResponseWriter, r *http.Request, nomad http.Handler)) (address string) {
+	target, err := url.Parse(c.Server.Address)
+	c.check(err)
+	nomad := httputil.NewSingleHostReverseProxy(target)
+	nomad.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, nomad) }))
+	c.t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestSubmitSendsAModelEachWay(t *testing.T) {
+	shared := labtest.Dir(t)
+	c := start(t, lab.Config{Nodes: 1, GPUs: 2, ReadPaths: []string{shared}})
+	model := c.contents(filepath.Join(repoRoot(t), exampleModel))
+	write := func(name, text string) string {
+		c.check(os.WriteFile(filepath.Join(shared, name), []byte(text), 0o644))
+		return filepath.Join(shared, name)
+	}
+
+	c.invoke("submit", exampleModel).refuses(`no queue job "solver"`, "nomad job run example-hcl/queue.nomad.hcl")
+	c.runExample("queue.nomad.hcl")
+
+	files := httptest.NewServer(http.FileServer(http.Dir(shared)))
+	defer files.Close()
+	for name, args := range map[string][]string{
+		"a file":                  {exampleModel},
+		"a file to be compressed": {write("padded.mps", strings.Repeat("* padding\n", 5000)+model)},
+		"an address":              {files.URL + "/" + filepath.Base(write("served.mps", model))},
+		"a path on the nodes":     {"-on-nodes", write("shared.mps", model)},
+	} {
+		c.step(name, func(c *cluster) {
+			output := filepath.Join(c.t.TempDir(), "solution")
+			result, progress := c.invoke(append([]string{"submit", "-json", "-tolerance=1e-8", "-time-limit=1h", "-output", output}, args...)...).exits(0)
+			c.wantOptimum(result, transportOptimum)
+			c.wantText("the progress", progress, "Placed on node1", "Back end: cuda", "Iteration ")
+			c.wantText("the solution", c.contents(output), "Optimal", "north_ash", "HiGHS_basis_file v2\nNone\n")
+		})
+	}
+	c.step("detached, and fetched later", func(c *cluster) {
+		id, _ := c.invoke("submit", "-detach", exampleModel).exits(0)
+		result, _ := c.invoke("submit", "-attach", strings.TrimSpace(id)).exits(0)
+		c.wantText("the result", result, "= optimal", " on node1")
+		c.invoke("submit", "-attach", "solver").refuses("not one solve")
+		c.invoke("submit", "-attach", "nothing").refuses(`no job "nothing"`)
+	})
+	c.step("a model that the node finds bad", func(c *cluster) {
+		run := c.invoke("submit", "-on-nodes", write("bad.mps", "NAME x\nROWS\n \x1b[2J cost\n"))
+		result, _ := run.exits(2)
+		c.wantText("the result", result, "= failed", "line 3")
+		run.job().awaitDead()
+		run.job().wantAllocs("failed")
+	})
+}
+
+func TestSubmitFollowsASolveToItsEnd(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 2, GPUs: 1, DriverHCL: slowRecovery})
+	c.runExample("queue.nomad.hcl")
+	chain := filepath.Join(t.TempDir(), "chain.mps")
+	c.check(os.WriteFile(chain, []byte(chainModel()), 0o644))
+	submit := func(c *cluster, options ...string) invocation {
+		c.setLaunchDelay(2 * time.Millisecond)
+		return c.invoke(append(append([]string{"submit"}, options...), "-json", "-tolerance=1e-8", "-presolve=false", "-checkpoint-period=1ms", chain)...)
+	}
+
+	c.step("Ctrl-C", func(c *cluster) {
+		run := submit(c)
+		run.job().awaitWork(0)
+		c.check(run.cmd.Process.Signal(os.Interrupt))
+		result, _ := run.exits(130)
+		c.wantText("the result", result, `"outcome": "stopped"`)
+		run.job().wantAllocs("complete")
+		c.wantNoneOutBut()
+	})
+	c.step("Ctrl-C during a dispatch whose answer is lost", func(c *cluster) {
+		var dispatches atomic.Int32
+		arrived, interrupted := make(chan struct{}), make(chan struct{})
+		before, _, err := c.Nomad.Jobs().PrefixList("solver/")
+		c.check(err)
+		run := submit(c, "-address", c.nomadBehind(func(w http.ResponseWriter, r *http.Request, nomad http.Handler) {
+			if !strings.HasSuffix(r.URL.Path, "/dispatch") || dispatches.Add(1) > 1 {
+				nomad.ServeHTTP(w, r)
+				return
+			}
+			nomad.ServeHTTP(httptest.NewRecorder(), r)
+			close(arrived)
+			<-interrupted
+			panic(http.ErrAbortHandler)
+		}))
+		<-arrived
+		c.check(run.cmd.Process.Signal(os.Interrupt))
+		close(interrupted)
+		run.exits(130)
+		after, _, err := c.Nomad.Jobs().PrefixList("solver/")
+		c.check(err)
+		for _, child := range after {
+			if !child.Stop || len(after) != len(before)+1 {
+				c.t.Errorf("%s: stopped %v, among %d jobs; want one more than %d, and all stopped", child.ID, child.Stop, len(after), len(before))
+			}
+		}
+	})
+	c.step("stopped by somebody else", func(c *cluster) {
+		run := submit(c)
+		run.job().awaitWork(0)
+		run.job().stop()
+		result, _ := run.exits(2)
+		c.wantText("the result", result, `"outcome": "stopped"`)
+	})
+	c.step("through a wait, an outage and a move", func(c *cluster) {
+		var away atomic.Bool
+		address := c.nomadBehind(func(w http.ResponseWriter, r *http.Request, nomad http.Handler) {
+			if away.Load() {
+				_, _ = io.Copy(io.Discard, r.Body)
+				panic(http.ErrAbortHandler)
+			}
+			nomad.ServeHTTP(w, r)
+		})
+		occupant := c.shell("occupant", "exec sleep 1000", func(_ *api.Job, group *api.TaskGroup, _ *api.Task) { group.Count = new(2) })
+		occupant.await(1, "running")
+		run := submit(c, "-address", address)
+		run.awaitProgress("Waiting for room")
+		away.Store(true)
+		run.awaitProgress("cannot reach Nomad")
+		occupant.stop()
+		bad, _ := run.job().awaitWork(0)
+		away.Store(false)
+		run.awaitProgress("Iteration ")
+		checkpoints := filepath.Join(bad.node.AllocDir, run.job().alloc(0).ID, "alloc/data/checkpoints/[^.]*")
+		c.await("a checkpoint", func() bool { files, _ := filepath.Glob(checkpoints); return len(files) > 0 })
+		bad.inject(simgpu.Poison)
+		c.speedUp()
+
+		result, progress := run.exits(0)
+		c.wantOptimum(result, chainLength)
+		c.wantText("the progress", progress, "Moving elsewhere", "Placed on node1", "Placed on node2", "Resumed from iteration")
+	})
+}

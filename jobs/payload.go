@@ -1,0 +1,55 @@
+package jobs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	// MaxPayload is the most that Nomad takes with a dispatch.
+	MaxPayload = 16384
+	// maxUnpacked is far beyond any model that fits, and bounds the time to find out.
+	maxUnpacked = 16 << 20
+)
+
+// ErrTooLarge is a model that no dispatch can carry.
+var ErrTooLarge = fmt.Errorf("even compressed, it is over the %d bytes that a dispatch can carry", MaxPayload)
+
+// Pack makes a payload of a model, compressed if need be. It gives up as soon as
+// the limit is passed.
+func Pack(model io.Reader) ([]byte, error) {
+	head, err := io.ReadAll(io.LimitReader(model, MaxPayload+1))
+	if err != nil || len(head) <= MaxPayload {
+		return head, err
+	}
+	// The solver undoes one layer of gzip, bzip2 or zstd.
+	for _, magic := range []string{"\x1f\x8b", "BZh", "\x28\xb5\x2f\xfd", "\x50\x2a\x4d\x18"} {
+		if bytes.HasPrefix(head, []byte(magic)) {
+			return nil, ErrTooLarge
+		}
+	}
+	var packed payloadWriter
+	encoder, err := zstd.NewWriter(&packed, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithEncoderConcurrency(1))
+	if err != nil {
+		return nil, err
+	}
+	size, err := io.Copy(encoder, io.LimitReader(io.MultiReader(bytes.NewReader(head), model), maxUnpacked+1))
+	if err = errors.Join(err, encoder.Close()); size > maxUnpacked || errors.Is(err, ErrTooLarge) {
+		return nil, ErrTooLarge
+	}
+	return packed, err
+}
+
+type payloadWriter []byte
+
+func (w *payloadWriter) Write(p []byte) (int, error) {
+	if len(*w)+len(p) > MaxPayload {
+		return 0, ErrTooLarge
+	}
+	*w = append(*w, p...)
+	return len(p), nil
+}

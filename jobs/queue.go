@@ -1,0 +1,232 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+)
+
+// What example-hcl/queue.nomad.hcl and submit agree on.
+const (
+	DefaultQueue = "solver"
+	// MetaModel is the path that the task reads its model from.
+	MetaModel    = "model"
+	fetchedModel = "local/model"
+	solutionPath = "alloc/data/solution.txt"
+)
+
+// outageLimit is how long a queue's client waits for an agent that has gone away.
+const outageLimit = 2 * time.Minute
+
+// Key names a job. Without a namespace it is in the client's.
+type Key struct {
+	Namespace string `json:"namespace"`
+	ID        string `json:"job"`
+}
+
+func (k Key) path(resource ...string) string {
+	return strings.Join(append([]string{"/v1/job", url.PathEscape(k.ID)}, resource...), "/")
+}
+
+// readJob decodes a job, or one of its resources, into out.
+func (c *Client) readJob(ctx context.Context, job Key, out any, resource ...string) error {
+	_, err := c.get(ctx, request{namespace: job.Namespace}, job.path(resource...), out)
+	return needsCapability("read-job", err)
+}
+
+// needsCapability adds to a refusal what would have allowed the request.
+func needsCapability(name string, err error) error {
+	if errors.Is(err, ErrForbidden) {
+		return fmt.Errorf("%w: the token needs the capability %s in the job's namespace", ErrForbidden, name)
+	}
+	return err
+}
+
+// Queue submits solves and follows them.
+type Queue struct {
+	*Client
+	// Progress gets a line for each thing that happens. It may hold a job's own text.
+	Progress func(line string)
+}
+
+func (q Queue) say(format string, args ...any) { q.Progress(fmt.Sprintf(format, args...)) }
+
+// Submission is a solve. Its model is Payload, or at Address, or named in Meta.
+type Submission struct {
+	// Queue is the id of the parameterized job.
+	Queue   string
+	Payload []byte
+	// Address is a source for Nomad's artifact block.
+	Address string
+	Meta    map[string]string
+}
+
+// Submit starts a solve. Once its request is on the way it sees that through,
+// even if ctx ends, so that the caller always learns which job to cancel.
+func (q Queue) Submit(ctx context.Context, s Submission) (Key, error) {
+	queue, err := q.readQueue(ctx, s)
+	if err != nil {
+		return Key{}, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	// The token makes it safe to ask again when an answer is lost.
+	job, token := Key{Namespace: value(queue.Namespace)}, uuid.NewString()
+	send := func() (err error) {
+		job.ID, err = q.dispatch(ctx, Key{job.Namespace, s.Queue}, s.Meta, s.Payload, token)
+		return err
+	}
+	if s.Address != "" {
+		job.ID = fmt.Sprintf("%s/artifact-%d-%.8s", s.Queue, time.Now().Unix(), token)
+		send = func() error { return q.registerOnce(ctx, withArtifact(queue, job.ID, s)) }
+	}
+	err = q.persist(ctx, isUnreachable, send)
+	if isUnreachable(err) {
+		err = fmt.Errorf("%w; the solve may have been accepted: see nomad job status %s/", err, s.Queue)
+	}
+	return job, err
+}
+
+func (q Queue) readQueue(ctx context.Context, s Submission) (*api.Job, error) {
+	const remedy = "register it with: nomad job run example-hcl/queue.nomad.hcl"
+	var queue api.Job
+	switch err := q.readJob(ctx, Key{ID: s.Queue}, &queue); {
+	case errors.Is(err, ErrNotFound):
+		return nil, fmt.Errorf("there is no queue job %q in this namespace; %s", s.Queue, remedy)
+	case err != nil:
+		return nil, err
+	case value(queue.Stop):
+		return nil, fmt.Errorf("the queue job %q is stopped; %s", s.Queue, remedy)
+	case !queue.IsParameterized() || solveTask(&queue) == nil:
+		return nil, fmt.Errorf("job %q is no queue: that is a parameterized job with one solve, like example-hcl/queue.nomad.hcl", s.Queue)
+	}
+	allowed := slices.Concat(queue.ParameterizedJob.MetaOptional, queue.ParameterizedJob.MetaRequired)
+	for _, key := range slices.Sorted(maps.Keys(s.Meta)) {
+		if !slices.Contains(allowed, key) {
+			return nil, fmt.Errorf("the queue job %q does not let a solve set %s: add that to its meta_optional", s.Queue, key)
+		}
+	}
+	return &queue, nil
+}
+
+// solveTask returns the solve of a job that runs just one.
+func solveTask(job *api.Job) *api.Task {
+	if len(job.TaskGroups) != 1 || value(job.TaskGroups[0].Count) != 1 {
+		return nil
+	}
+	for _, task := range job.TaskGroups[0].Tasks {
+		if task.Driver == DriverName && task.Config["solve"] != nil {
+			return task
+		}
+	}
+	return nil
+}
+
+// withArtifact is what a dispatch would make of the queue job, but fetches its
+// model. The queue job cannot do that itself, as an artifact is never optional.
+func withArtifact(queue *api.Job, id string, s Submission) *api.Job {
+	job := *queue
+	job.ID, job.Name, job.ParameterizedJob, job.Meta = &id, &id, nil, map[string]string{}
+	maps.Copy(job.Meta, queue.Meta)
+	maps.Copy(job.Meta, s.Meta)
+	job.Meta[MetaModel] = fetchedModel
+
+	task := solveTask(&job)
+	task.Artifacts = slices.DeleteFunc(task.Artifacts, func(a *api.TaskArtifact) bool { return value(a.RelativeDest) == fetchedModel })
+	task.Artifacts = append(task.Artifacts, &api.TaskArtifact{
+		GetterSource: &s.Address, GetterMode: new("file"), RelativeDest: new(fetchedModel),
+		// The solver reads a compressed model as it is.
+		GetterOptions: map[string]string{"archive": "false"},
+	})
+	return &job
+}
+
+// dispatch returns the earlier child, if Nomad still has one with that token.
+func (c *Client) dispatch(ctx context.Context, parent Key, meta map[string]string, payload []byte, token string) (child string, err error) {
+	err = c.do(ctx, request{namespace: parent.Namespace}, func(q *api.QueryOptions) error {
+		w := asWrite(q)
+		w.IdempotencyToken = token
+		response, _, err := c.api.Jobs().Dispatch(parent.ID, meta, payload, "", w)
+		if err == nil {
+			child = response.DispatchedJobID
+		}
+		return err
+	})
+	return child, needsCapability("dispatch-job", err)
+}
+
+// registerOnce does nothing if a job of that id exists.
+func (c *Client) registerOnce(ctx context.Context, job *api.Job) error {
+	err := c.do(ctx, request{namespace: value(job.Namespace)}, func(q *api.QueryOptions) error {
+		_, _, err := c.api.Jobs().EnforceRegister(job, 0, asWrite(q))
+		return err
+	})
+	if err != nil && strings.Contains(err.Error(), "job already exists") {
+		return nil
+	}
+	return needsCapability("submit-job", err)
+}
+
+// Cancel stops a job, and returns once nothing of it runs.
+func (q Queue) Cancel(ctx context.Context, job Key) error {
+	var eval string
+	err := q.persist(ctx, mayPass, func() error {
+		return needsCapability("submit-job", q.do(ctx, request{namespace: job.Namespace}, func(o *api.QueryOptions) (err error) {
+			eval, _, err = q.api.Jobs().Deregister(job.ID, false, asWrite(o))
+			return err
+		}))
+	})
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	return ignoreNotFound(q.persist(ctx, mayPass, func() error {
+		// Until then, a placement may still be on its way.
+		if eval != "" {
+			if err := ignoreNotFound(q.awaitEvaluation(ctx, job.Namespace, eval)); err != nil {
+				return err
+			}
+		}
+		allocs, err := q.allocationsOf(ctx, job)
+		for _, alloc := range allocs {
+			if err == nil {
+				_, err = q.awaitAllocation(ctx, job.Namespace, alloc.ID, (*allocation).ended)
+			}
+		}
+		return err
+	}))
+}
+
+func isUnreachable(err error) bool { return errors.Is(err, endpoint.ErrUnreachable) }
+
+// mayPass also covers an agent that answers, but has lost its servers or a node.
+func mayPass(err error) bool { return !errors.Is(err, ErrForbidden) && !errors.Is(err, ErrNotFound) }
+
+// persist repeats a call through an outage.
+func (q Queue) persist(ctx context.Context, transient func(error) bool, call func() error) error {
+	var began time.Time
+	for {
+		err := call()
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return ctx.Err()
+		case err == nil || !transient(err):
+			return err
+		case began.IsZero():
+			began = time.Now()
+			q.say("Trying again for up to %v: %v", outageLimit, err)
+		case time.Since(began) > outageLimit:
+			return err
+		}
+		wait.For(ctx, time.Second/2)
+	}
+}

@@ -1,0 +1,209 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/solver/exitcode"
+)
+
+// The outcomes of a solve, beside [health.Failed] and [health.Unfinished].
+const (
+	Finished health.Outcome = "finished"
+	// Stopped is a job that somebody stopped or purged.
+	Stopped health.Outcome = "stopped"
+)
+
+// A node asks for a replacement only after its allocation has ended. In between,
+// Nomad shows the job as dead. That gap may last longer after a move or a drain,
+// when the request is known to be coming.
+const (
+	replacementGap = 10 * time.Second
+	expectedGap    = time.Minute
+)
+
+// Ending is how a solve ended, and where.
+type Ending struct {
+	Key
+	Outcome health.Outcome `json:"outcome"`
+	Cause   string         `json:"cause,omitempty"`
+	Alloc   string         `json:"alloc,omitempty"`
+	Node    string         `json:"node,omitempty"`
+	// BadModel says that no further attempt can succeed, though Nomad may make one.
+	BadModel bool `json:"-"`
+	task     string
+}
+
+// allocationsOf lists those of this incarnation of a job, oldest first.
+func (c *Client) allocationsOf(ctx context.Context, job Key) (allocs []*api.AllocationListStub, err error) {
+	err = c.readJob(ctx, job, &allocs, "allocations")
+	slices.SortFunc(allocs, func(a, b *api.AllocationListStub) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+	return allocs, err
+}
+
+// openEvaluations lists those that may yet place something.
+func (c *Client) openEvaluations(ctx context.Context, job Key) (open []*api.Evaluation, err error) {
+	err = c.readJob(ctx, job, &open, "evaluations")
+	return slices.DeleteFunc(open, func(e *api.Evaluation) bool {
+		return e.Status != api.EvalStatusPending && e.Status != api.EvalStatusBlocked
+	}), err
+}
+
+// Find returns the key of a solve that was submitted earlier.
+func (q Queue) Find(ctx context.Context, id string) (Key, error) {
+	var spec api.Job
+	err := q.readJob(ctx, Key{ID: id}, &spec)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return Key{}, fmt.Errorf("there is no job %q in this namespace; Nomad collects one some hours after its end", id)
+	case err == nil && (spec.IsParameterized() || spec.IsPeriodic() || solveTask(&spec) == nil):
+		return Key{}, fmt.Errorf("job %q is not one solve; give the id that submit printed", id)
+	}
+	return Key{value(spec.Namespace), id}, err
+}
+
+// Await follows a solve across its allocations until it has finished, or nothing
+// will run it again.
+func (q Queue) Await(ctx context.Context, job Key) (Ending, error) {
+	f := follower{Queue: q, job: job, said: map[string]bool{}, logged: map[string]int{}}
+	for began := time.Now(); ; {
+		var ending *Ending
+		err := q.persist(ctx, mayPass, func() (err error) {
+			if ending, err = f.look(ctx); err != nil {
+				f.idleSince = time.Time{}
+			} else if ending == nil {
+				err = f.awaitNews(ctx, min(max(time.Since(began)/20, time.Second/2), 5*time.Second))
+			}
+			return err
+		})
+		switch {
+		case errors.Is(err, ErrNotFound):
+			return Ending{Key: f.job, Outcome: Stopped, Cause: "the job was purged"}, nil
+		case err != nil:
+			return Ending{}, err
+		case ending != nil:
+			return *ending, nil
+		}
+	}
+}
+
+type follower struct {
+	Queue
+	job  Key
+	task string
+	// index is that of the job's allocations at the last wait.
+	index uint64
+	// said holds what has been reported, and logged the bytes of each allocation's log.
+	said   map[string]bool
+	logged map[string]int
+	// idleSince is when the job was first seen with nothing running or planned.
+	idleSince time.Time
+}
+
+func (f *follower) sayOnce(key, format string, args ...any) {
+	if !f.said[key] {
+		f.said[key] = true
+		f.say(format, args...)
+	}
+}
+
+func (f *follower) awaitNews(ctx context.Context, longest time.Duration) (err error) {
+	f.index, err = f.get(ctx, request{f.job.Namespace, f.index, longest}, f.job.path("allocations"), new(any))
+	return err
+}
+
+// look reports what is new, and returns the ending if there is one.
+func (f *follower) look(ctx context.Context) (*Ending, error) {
+	var spec api.Job
+	if err := f.readJob(ctx, f.job, &spec); err != nil {
+		return nil, err
+	}
+	f.task = cmp.Or(f.task, value(solveTask(&spec)).Name)
+	// Evaluations come first: one that has closed by now has its allocation listed.
+	evals, err := f.openEvaluations(ctx, f.job)
+	if err != nil {
+		return nil, err
+	}
+	allocs, err := f.allocationsOf(ctx, f.job)
+	if err != nil {
+		return nil, err
+	}
+	last := &api.AllocationListStub{ClientStatus: api.AllocClientStatusLost}
+	for _, last = range allocs {
+		f.reportAllocation(ctx, last)
+	}
+	if last.ClientStatus == api.AllocClientStatusPending || last.ClientStatus == api.AllocClientStatusRunning || last.ClientStatus == api.AllocClientStatusUnknown {
+		f.idleSince = time.Time{}
+		return nil, nil
+	}
+
+	ending := f.endingOf(last, value(spec.Stop))
+	if ending.Outcome == Finished || ending.Outcome == Stopped || ending.BadModel {
+		return &ending, nil
+	}
+	if len(evals) > 0 {
+		f.idleSince = time.Time{}
+		return nil, f.reportWait(ctx, evals, last.ID)
+	}
+	gap := replacementGap
+	if _, _, moving := annotation(last.TaskStates, health.AnnotationMove); moving || ending.Outcome == health.Unfinished {
+		gap = expectedGap
+	}
+	if f.idleSince = cmp.Or(f.idleSince, time.Now()); time.Since(f.idleSince) < gap {
+		return nil, nil
+	}
+	return &ending, nil
+}
+
+// endingOf is how the solve has ended if nothing replaces this allocation. Its
+// status does not tell: one that was drained or cancelled reads "complete" too.
+func (f *follower) endingOf(alloc *api.AllocationListStub, stopped bool) Ending {
+	ending := Ending{Key: f.job, Alloc: alloc.ID, Node: alloc.NodeName, task: f.task}
+	exit := lastExit(alloc.TaskStates[f.task])
+	switch complete := alloc.ClientStatus == api.AllocClientStatusComplete; {
+	case complete && exit != nil && exit.ExitCode == 0 && exit.Signal == 0:
+		ending.Outcome = Finished
+	case stopped:
+		ending.Outcome, ending.Cause = Stopped, "the job was stopped"
+	case alloc.ID == "":
+		ending.Outcome, ending.Cause = health.Failed, "Nomad has no allocation of it, and plans none"
+	case alloc.ClientStatus != api.AllocClientStatusFailed:
+		ending.Outcome = health.Unfinished
+		ending.Cause = "Nomad ended it and placed no other: " + cmp.Or(alloc.DesiredDescription, alloc.ClientDescription)
+	default:
+		ending.Outcome, ending.Cause = health.Failed, cmp.Or(failureOf(alloc.TaskStates[f.task]), alloc.ClientDescription)
+		ending.BadModel = exit != nil && exit.ExitCode == exitcode.InvalidModel
+	}
+	return ending
+}
+
+func lastExit(state *api.TaskState) *api.TaskEvent {
+	for _, event := range slices.Backward(value(state).Events) {
+		if event.Type == api.TaskTerminated {
+			return event
+		}
+	}
+	return nil
+}
+
+// failureOf prefers the driver's verdict to Nomad's account.
+func failureOf(state *api.TaskState) string {
+	for _, kinds := range [][]string{
+		{api.TaskDriverMessage},
+		{api.TaskDriverFailure, api.TaskArtifactDownloadFailed, api.TaskSetupFailure, api.TaskFailedValidation, api.TaskTerminated},
+	} {
+		for _, event := range slices.Backward(value(state).Events) {
+			if slices.Contains(kinds, event.Type) {
+				return event.DisplayMessage
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,83 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+func (f *follower) reportAllocation(ctx context.Context, alloc *api.AllocationListStub) {
+	f.sayOnce(alloc.ID, "Placed on %s as allocation %.8s", alloc.NodeName, alloc.ID)
+	state := value(alloc.TaskStates[f.task])
+	// The log goes between the start and the events that follow from it.
+	readLog := !state.StartedAt.IsZero() && !f.said[alloc.ID+" ended"]
+	for _, event := range state.Events {
+		if readLog && time.Unix(0, event.Time).After(state.StartedAt) && event.Type != api.TaskStarted {
+			f.reportLog(ctx, alloc.ID)
+			readLog = false
+		}
+		switch event.Type {
+		case api.TaskReceived, api.TaskSetup, api.TaskNotRestarting, api.TaskKilled:
+		default:
+			f.sayOnce(fmt.Sprint(alloc.ID, event.Time, event.Type), "%s: %s", alloc.NodeName, event.DisplayMessage)
+		}
+	}
+	if readLog {
+		f.reportLog(ctx, alloc.ID)
+	}
+	f.said[alloc.ID+" ended"] = alloc.ClientStatus == api.AllocClientStatusLost || state.State == "dead"
+}
+
+// reportLog passes on the solver's whole lines. The solve does not depend on it.
+func (f *follower) reportLog(ctx context.Context, alloc string) {
+	log, err := f.readLog(ctx, f.job.Namespace, alloc, f.task, "stderr", f.logged[alloc])
+	if errors.Is(err, ErrForbidden) {
+		f.sayOnce("log", "The solver's progress cannot be shown: %v", err)
+	}
+	for line := range strings.Lines(string(log)) {
+		if strings.HasSuffix(line, "\n") {
+			f.logged[alloc] += len(line)
+			f.Progress(strings.TrimSuffix(line, "\n"))
+		}
+	}
+}
+
+func (f *follower) reportWait(ctx context.Context, open []*api.Evaluation, after string) error {
+	for _, eval := range open {
+		key := "waiting after " + after
+		switch {
+		case time.Until(eval.WaitUntil) > 0:
+			f.sayOnce(eval.ID, "Nomad will try again within %v", time.Until(eval.WaitUntil).Round(time.Second))
+		case eval.Status == api.EvalStatusBlocked && !f.said[key]:
+			// The reasons are with the evaluation that failed to place it.
+			var all []*api.Evaluation
+			if err := f.readJob(ctx, f.job, &all, "evaluations"); err != nil {
+				return err
+			}
+			if i := slices.IndexFunc(all, func(e *api.Evaluation) bool { return len(e.FailedTGAllocs) > 0 }); i >= 0 {
+				f.sayOnce(key, "Waiting for room: %s", obstacles(all[i]))
+			}
+		}
+	}
+	return nil
+}
+
+// obstacles says why an evaluation placed nothing.
+func obstacles(eval *api.Evaluation) string {
+	var reasons []string
+	for _, metric := range eval.FailedTGAllocs {
+		for _, counts := range []map[string]int{metric.DimensionExhausted, metric.ConstraintFiltered} {
+			for _, reason := range slices.Sorted(maps.Keys(counts)) {
+				reasons = append(reasons, fmt.Sprintf("%s (%d of %d nodes)", reason, counts[reason], metric.NodesEvaluated))
+			}
+		}
+	}
+	return cmp.Or(strings.Join(reasons, "; "), "no node is eligible")
+}

@@ -1,0 +1,107 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/klauspost/compress/snappy"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+// way is a request that can put lost work back.
+type way struct {
+	detail string
+	take   func(*Client, context.Context, *lostWork) error
+}
+
+// ways lists what to try, the least intrusive first. Only a reschedule carries
+// the ephemeral disk along.
+func (w *lostWork) ways() []way {
+	evaluate := way{"by an evaluation", (*Client).evaluateAgain}
+	if w.failed() && !w.unwanted() && w.reschedules() {
+		return []way{{"by a forced reschedule", (*Client).rescheduleAgain}, evaluate}
+	}
+	var ways []way
+	// Nomad 1.11 holds back a drained batch allocation only from the drain's own evaluation.
+	if w.DesiredTransition.MigrateDisablePlacement || w.failed() && w.unwanted() || w.is(api.JobTypeSystem) {
+		ways = append(ways, evaluate)
+	}
+	total := 0
+	for _, group := range w.current.TaskGroups {
+		total += value(group.Count)
+	}
+	switch {
+	case !w.is(api.JobTypeBatch):
+		return ways
+	case total == 1:
+		return append(ways, way{"as a new version of the job", (*Client).renew})
+	default:
+		return append(ways, way{"as job " + w.copyID(), (*Client).runCopy})
+	}
+}
+
+func (c *Client) rescheduleAgain(ctx context.Context, w *lostWork) error {
+	return c.ForceReschedule(ctx, health.Attempt{Namespace: w.Namespace, Alloc: w.ID})
+}
+
+func (c *Client) evaluateAgain(ctx context.Context, w *lostWork) error {
+	var eval string
+	err := c.do(ctx, request{namespace: w.Namespace}, func(q *api.QueryOptions) (err error) {
+		eval, _, err = c.api.Jobs().EvaluateWithOpts(w.JobID, api.EvalOptions{}, asWrite(q))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.awaitEvaluation(ctx, w.Namespace, eval)
+}
+
+// renew scales the job to the count that it has. That makes a new version, even
+// of a dispatched job, which cannot be registered again.
+func (c *Client) renew(ctx context.Context, w *lostWork) error {
+	err := c.do(ctx, request{namespace: w.Namespace}, func(q *api.QueryOptions) error {
+		_, _, err := c.api.Jobs().ScaleWithRequest(w.JobID, &api.ScalingRequest{
+			Target: map[string]string{"Job": w.JobID, "Group": w.TaskGroup}, Count: new(int64(1)),
+			Message:        "nomad-cuda put back allocation " + w.shortID(),
+			JobModifyIndex: value(w.current.JobModifyIndex),
+		}, asWrite(q))
+		return err
+	})
+	// Somebody else has made a new version, which serves as well.
+	if err != nil && strings.Contains(err.Error(), api.RegisterEnforceIndexErrPrefix) {
+		return nil
+	}
+	return err
+}
+
+// copyID is the same for every caller, so that only one can register it.
+func (w *lostWork) copyID() string { return fmt.Sprintf("%s/retry-%s", w.JobID, w.shortID()) }
+
+// runCopy runs one allocation's work as a job of its own. A new version would
+// also run again what has succeeded.
+func (c *Client) runCopy(ctx context.Context, w *lostWork) error {
+	job, id := w.current, w.copyID()
+	group := job.LookupTaskGroup(w.TaskGroup)
+	if group == nil {
+		return fmt.Errorf("job %s has no group %s", w.JobID, w.TaskGroup)
+	}
+	job.ID, job.Name, job.TaskGroups = &id, &id, []*api.TaskGroup{group}
+	job.ParentID, job.Dispatched, job.DispatchIdempotencyToken, job.Periodic, job.ParameterizedJob = nil, false, nil, nil, nil
+	// Nomad shows a payload plain, but stores it as it is given and unpacks it for the task.
+	if len(job.Payload) > 0 {
+		job.Payload = snappy.Encode(nil, job.Payload)
+	}
+	group.Count, group.Scaling = new(1), nil
+	// The index is how an allocation knows its share of the work.
+	index := strings.TrimSuffix(w.Name[strings.LastIndex(w.Name, "[")+1:], "]")
+	for _, task := range group.Tasks {
+		if task.Env == nil {
+			task.Env = map[string]string{}
+		}
+		task.Env["NOMAD_ALLOC_INDEX"] = index
+	}
+	return c.registerOnce(ctx, &job)
+}
