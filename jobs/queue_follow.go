@@ -148,12 +148,13 @@ func (f *follower) look(ctx context.Context) (*Ending, error) {
 	if ending.Outcome == Finished || ending.Outcome == Stopped || ending.BadModel {
 		return &ending, nil
 	}
+	_, _, moving := annotation(last.TaskStates, health.AnnotationMove)
 	if len(evals) > 0 {
 		f.idleSince = time.Time{}
-		return nil, f.reportWait(ctx, evals, last.ID)
+		return nil, f.reportWait(ctx, evals, last.ID, moving)
 	}
 	gap := replacementGap
-	if _, _, moving := annotation(last.TaskStates, health.AnnotationMove); moving || ending.Outcome == health.Unfinished {
+	if moving || ending.Outcome == health.Unfinished {
 		gap = expectedGap
 	}
 	if f.idleSince = cmp.Or(f.idleSince, time.Now()); time.Since(f.idleSince) < gap {
@@ -193,16 +194,14 @@ func lastExit(state *api.TaskState) *api.TaskEvent {
 	return nil
 }
 
-// failureOf prefers the driver's verdict to Nomad's account.
+// failureOf prefers the driver's verdict, which comes with the exit, to Nomad's account.
 func failureOf(state *api.TaskState) string {
-	for _, kinds := range [][]string{
-		{api.TaskDriverMessage},
-		{api.TaskDriverFailure, api.TaskArtifactDownloadFailed, api.TaskSetupFailure, api.TaskFailedValidation, api.TaskTerminated},
-	} {
-		for _, event := range slices.Backward(value(state).Events) {
-			if slices.Contains(kinds, event.Type) {
-				return event.DisplayMessage
-			}
+	for _, event := range slices.Backward(value(state).Events) {
+		switch event.Type {
+		case api.TaskTerminated:
+			return cmp.Or(event.Message, event.DisplayMessage)
+		case api.TaskDriverFailure, api.TaskArtifactDownloadFailed, api.TaskSetupFailure, api.TaskFailedValidation:
+			return event.DisplayMessage
 		}
 	}
 	return ""

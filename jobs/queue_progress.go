@@ -20,40 +20,49 @@ func (f *follower) reportAllocation(ctx context.Context, alloc *api.AllocationLi
 	readLog := !state.StartedAt.IsZero() && !f.said[alloc.ID+" ended"]
 	for _, event := range state.Events {
 		if readLog && time.Unix(0, event.Time).After(state.StartedAt) && event.Type != api.TaskStarted {
-			f.reportLog(ctx, alloc.ID)
+			f.reportLog(ctx, alloc)
 			readLog = false
 		}
 		switch event.Type {
 		case api.TaskReceived, api.TaskSetup, api.TaskNotRestarting, api.TaskKilled:
+		case api.TaskTerminated:
+			if event.ExitCode != 0 || event.Signal != 0 {
+				f.sayOnce(fmt.Sprint(alloc.ID, event.Time), "%s: Ended with exit code %d", alloc.NodeName, event.ExitCode)
+			}
 		default:
 			f.sayOnce(fmt.Sprint(alloc.ID, event.Time, event.Type), "%s: %s", alloc.NodeName, event.DisplayMessage)
 		}
 	}
 	if readLog {
-		f.reportLog(ctx, alloc.ID)
+		f.reportLog(ctx, alloc)
 	}
 	f.said[alloc.ID+" ended"] = alloc.ClientStatus == api.AllocClientStatusLost || state.State == "dead"
 }
 
 // reportLog passes on the solver's whole lines. The solve does not depend on it.
-func (f *follower) reportLog(ctx context.Context, alloc string) {
-	log, err := f.readLog(ctx, f.job.Namespace, alloc, f.task, "stderr", f.logged[alloc])
+func (f *follower) reportLog(ctx context.Context, alloc *api.AllocationListStub) {
+	log, err := f.readLog(ctx, f.job.Namespace, alloc.ID, f.task, "stderr", f.logged[alloc.ID])
 	if errors.Is(err, ErrForbidden) {
 		f.sayOnce("log", "The solver's progress cannot be shown: %v", err)
 	}
 	for line := range strings.Lines(string(log)) {
 		if strings.HasSuffix(line, "\n") {
-			f.logged[alloc] += len(line)
+			f.logged[alloc.ID] += len(line)
+			// One attempt's error is not the whole solve's.
+			if cause, failed := strings.CutPrefix(line, "Error: "); failed {
+				line = alloc.NodeName + ": " + cause
+			}
 			f.Progress(strings.TrimSuffix(line, "\n"))
 		}
 	}
 }
 
-func (f *follower) reportWait(ctx context.Context, open []*api.Evaluation, after string) error {
+// reportWait leaves out Nomad's delay for a solve that is moving, as a move overtakes that.
+func (f *follower) reportWait(ctx context.Context, open []*api.Evaluation, after string, moving bool) error {
 	for _, eval := range open {
 		key := "waiting after " + after
 		switch {
-		case time.Until(eval.WaitUntil) > 0:
+		case time.Until(eval.WaitUntil) > 0 && !moving:
 			f.sayOnce(eval.ID, "Nomad will try again within %v", time.Until(eval.WaitUntil).Round(time.Second))
 		case eval.Status == api.EvalStatusBlocked && !f.said[key]:
 			// The reasons are with the evaluation that failed to place it.
