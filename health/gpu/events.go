@@ -17,8 +17,9 @@ const (
 	wantedEvents = nvml.EventTypeXidCriticalError | nvml.EventTypeDoubleBitEccError |
 		nvml.EventTypeGpuUnavailableError | nvml.EventTypeGpuRecoveryAction
 
-	// eventWait bounds how long a reset waits for NVML to fall quiet.
-	eventWait = time.Second
+	// eventWait bounds how long a reset waits for NVML to fall quiet. A shorter
+	// one wakes an idle node more often, and brings no event sooner.
+	eventWait = 5 * time.Second
 	// anyInstance stands for an event that names no MIG instance.
 	anyInstance = -1
 )
