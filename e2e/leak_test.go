@@ -169,7 +169,8 @@ func TestFillingAndCancellingLeaksNothing(t *testing.T) {
 			c.check(err)
 			descriptorsBefore[node] = len(c.descriptors(pid))
 		}
-		c.await("a key for each node", func() bool { keysBefore = keys(); return len(keysBefore) >= len(c.Nodes) })
+		c.await("the nodes' records", func() bool { return len(c.keys("nodes/")) == len(c.Nodes) && len(c.keys("limits")) == 1 })
+		keysBefore = keys()
 	}
 
 	job{c, fmt.Sprint("fill-", fills-1)}.awaitDead()

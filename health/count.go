@@ -19,8 +19,11 @@ const (
 )
 
 const (
-	// stepPatience keeps an absent Nomad or Consul from holding up a trip.
-	stepPatience = 2 * time.Second
+	// reviewPatience keeps an absent Nomad from holding up a trip.
+	reviewPatience = 2 * time.Second
+	// claimPatience is long because Consul is slowest when many nodes trip at once,
+	// which is when the cap matters. A claim that fails does not wait for it.
+	claimPatience = 15 * time.Second
 	// reviewPeriod is how often a tripped node checks that its count still stands.
 	reviewPeriod = 3 * time.Second
 	// temporaryPerFailure is how many temporary failures weigh as much as another.
@@ -135,11 +138,11 @@ func (s *step) advanceCount() {
 	}
 	if count.Step == Reviewing {
 		pending := slices.ContainsFunc(count.Failures, func(f Failure) bool { return !f.Reviewed })
-		if !pending || s.reached(count.Stepped.Add(stepPatience)) {
+		if !pending || s.reached(count.Stepped.Add(reviewPatience)) {
 			count.Step, count.Stepped = Claiming, s.now
 		}
 	}
-	if count.Step == Claiming && (node.Slot.Granted || s.reached(count.Stepped.Add(stepPatience))) {
+	if count.Step == Claiming && (node.Slot.Granted || s.reached(count.Stepped.Add(claimPatience))) {
 		s.trip()
 	}
 	if count.Step == Reviewing || node.ByCount && s.reached(count.Stepped.Add(reviewPeriod)) {

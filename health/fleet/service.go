@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ const (
 	Heartbeat = checkTTL / 3
 
 	nodeCheck    = "node"
+	agentCheck   = "serfHealth"
 	metaNodeID   = "nomad_node_id"
 	metaPrefix   = "consul_prefix"
 	expiredCheck = "TTL expired"
@@ -118,19 +120,27 @@ func (s *Service) report(ctx context.Context, checks []Check) error {
 // members returns the ids of the fleet's live nodes, and counts those that do not
 // know their id yet. A node has left if its Consul agent or its plugin has.
 func (c *Client) members(ctx context.Context) (ids map[string]bool, unnamed int, err error) {
-	var entries []*api.ServiceEntry
+	// The service's health would say the same, at the price of every GPU's check.
+	var services []*api.CatalogService
+	var failing api.HealthChecks
 	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
-		entries, _, err = c.api.Health().Service(ServiceName, "", false, q)
+		if services, _, err = c.api.Catalog().Service(ServiceName, "", q); err != nil {
+			return err
+		}
+		q.Filter = fmt.Sprintf("CheckID == %q or CheckID == %q", agentCheck, Check{}.id())
+		failing, _, err = c.api.Health().State(api.HealthCritical, q)
 		return err
 	})
+	left := map[string]bool{}
+	for _, check := range failing {
+		if check.CheckID == agentCheck || strings.HasPrefix(check.Output, expiredCheck) {
+			left[check.Node] = true
+		}
+	}
 	ids = map[string]bool{}
-	for _, entry := range entries {
-		left := slices.ContainsFunc(entry.Checks, func(check *api.HealthCheck) bool {
-			return check.Status == api.HealthCritical &&
-				(check.CheckID == "serfHealth" || check.CheckID == Check{}.id() && strings.HasPrefix(check.Output, expiredCheck))
-		})
-		switch id := entry.Service.Meta[metaNodeID]; {
-		case left || entry.Service.Meta[metaPrefix] != c.config.Prefix:
+	for _, service := range services {
+		switch id := service.ServiceMeta[metaNodeID]; {
+		case left[service.Node] || service.ServiceMeta[metaPrefix] != c.config.Prefix:
 		case id == "":
 			unnamed++
 		default:

@@ -3,7 +3,10 @@ package fleet
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
+
+	"github.com/hashicorp/consul/api"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/internal/record"
@@ -27,7 +30,45 @@ func (c *Client) Sweep(ctx context.Context, now time.Time) error {
 		sweep(ctx, c, failedFolder, failedFormat, func(jobs []FailedJob) bool {
 			return len(jobs) == 0 || now.Sub(jobs[len(jobs)-1].At) >= health.LossMemory
 		}),
+		c.sweepOrphans(ctx),
 	)
+}
+
+// sweepOrphans deletes what is kept by node id for nodes that have no record.
+func (c *Client) sweepOrphans(ctx context.Context) error {
+	nodes, err := c.names(ctx, nodesFolder)
+	if err != nil {
+		return err
+	}
+	for _, folder := range []string{"bells", "history"} {
+		names, err := c.names(ctx, folder)
+		if err != nil {
+			return err
+		}
+		for name := range names {
+			if nodes[name] {
+				continue
+			}
+			if _, err := c.transact(ctx,
+				&api.KVTxnOp{Verb: api.KVCheckNotExists, Key: c.key(nodesFolder) + "/" + name},
+				&api.KVTxnOp{Verb: api.KVDelete, Key: c.key(folder) + "/" + name}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// names lists a folder's keys without the folder, and without their values.
+func (c *Client) names(ctx context.Context, folder string) (map[string]bool, error) {
+	names, prefix := map[string]bool{}, c.key(folder)+"/"
+	return names, c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
+		keys, _, err := c.api.KV().Keys(prefix, "", q)
+		for _, key := range keys {
+			names[strings.TrimPrefix(key, prefix)] = true
+		}
+		return err
+	})
 }
 
 // sweep leaves what it cannot read: that may be a later release's.
@@ -46,7 +87,7 @@ func (c *Client) claimSweep(ctx context.Context, now time.Time) (won bool, err e
 	if err != nil {
 		return false, err
 	}
-	if at, err := sweepFormat.Decode(claim.Value); err == nil && now.Sub(at).Abs() < SweepPeriod {
+	if at, err := sweepFormat.Decode(claim.Value); errors.Is(err, record.ErrNewer) || err == nil && now.Sub(at).Abs() < SweepPeriod {
 		return false, nil
 	}
 	if claim.Value, err = sweepFormat.Encode(now); err != nil {
