@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,15 +48,18 @@ func (d *Driver) Stop(ctx context.Context, id, signalName string, timeout time.D
 	if err != nil {
 		return err
 	}
-	signal := syscall.SIGINT
-	if signalName != "" {
-		if signal, err = parseSignal(signalName); err != nil {
-			// Refusing would leave the task running for good.
-			signal = syscall.SIGINT
-			d.announce(t.Attempt, []health.Notice{{At: time.Now(), Message: fmt.Sprintf("Stopping with SIGINT, since kill_signal is an %v", err)}})
-		}
+	return d.stopTask(ctx, t, d.stopSignal(t, signalName), timeout)
+}
+
+// stopSignal reads a job's kill_signal. Refusing a bad one would leave the task
+// running for good.
+func (d *Driver) stopSignal(t *task, name string) syscall.Signal {
+	signal, err := parseSignal(cmp.Or(name, "SIGINT"))
+	if err != nil {
+		d.announce(t.Attempt, []health.Notice{{At: time.Now(), Message: fmt.Sprintf("Stopping with SIGINT, since kill_signal is an %v", err)}})
+		return syscall.SIGINT
 	}
-	return d.stopTask(ctx, t, signal, timeout)
+	return signal
 }
 
 func (d *Driver) stopTask(ctx context.Context, t *task, signal syscall.Signal, timeout time.Duration) error {

@@ -80,7 +80,7 @@ func (s TaskSpec) dir() string { return filepath.Join(s.AllocDir, s.Name) }
 func (d *Driver) attempt(s TaskSpec) health.Attempt {
 	attempt := health.Attempt{
 		ID: s.ID, Namespace: s.Namespace, Job: s.JobID, Alloc: s.Alloc, Name: s.Name, Node: s.NodeName, AllocDir: s.AllocDir,
-		MaxMoves: s.MaxMoves, TemporaryCodes: s.TemporaryCodes,
+		MaxMoves: s.MaxMoves, Solver: s.Solve != nil, TemporaryCodes: s.TemporaryCodes,
 	}
 	if s.TemporaryCodes == nil {
 		attempt.TemporaryCodes = d.config.TemporaryCodes

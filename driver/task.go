@@ -69,13 +69,17 @@ func (d *Driver) report(ctx context.Context, t *task) {
 
 // obey does to a task what the rules say.
 func (d *Driver) obey(ctx context.Context, t *task) {
-	announced, halted := 0, false
+	announced, halted, departing := 0, false, false
 	record, err := d.awaitRecord(ctx, t.Attempt.ID, func(record *health.Task) bool {
 		d.announce(t.Attempt, record.Notices[announced:])
 		announced = len(record.Notices)
 		if record.Halt && !halted {
 			halted = true
 			t.supervisor.Stop(syscall.SIGTERM, haltGrace)
+		}
+		if departure := record.Departure; departure.Cause != "" && !departing {
+			departing = true
+			t.supervisor.Stop(d.stopSignal(t, departure.Signal), departure.Grace)
 		}
 		return record.Phase == health.Released
 	})

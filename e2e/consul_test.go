@@ -178,7 +178,7 @@ func TestLostJobsAreListed(t *testing.T) {
 	cancelled.await(0, "running")
 	cancelled.stop()
 	cancelled.await(0, "complete")
-	drained := c.shell("drained", "exec sleep infinity")
+	drained := c.shell("drained", "exec sleep infinity", noReschedule)
 	drained.await(0, "running")
 	_, err := c.Nomad.Nodes().UpdateDrain(c.Nodes[0].ID, &api.DrainSpec{Deadline: -1}, false, nil)
 	c.check(err)

@@ -47,6 +47,10 @@ type SetEligibility struct{ Eligible bool }
 // LookUpJob gathers a job's policies and record. It answers [JobLookedUp].
 type LookUpJob struct{ Attempt Attempt }
 
+// LookUpPolicies is [LookUpJob] for a task that is still running. It answers
+// [PoliciesLookedUp].
+type LookUpPolicies struct{ Attempt Attempt }
+
 // RestartTask has Nomad restart a task without delay, so that the start can be
 // refused. It answers [RestartTried].
 type RestartTask struct{ Attempt Attempt }
@@ -91,6 +95,14 @@ type ReleaseSlot struct{}
 // [OutcomeKnown].
 type AwaitOutcome struct{ Attempt Attempt }
 
+// ReplaceService has Nomad stop a service's allocation in order, and place
+// another. It answers [ServiceReplaced].
+type ReplaceService struct{ Attempt Attempt }
+
+// RescueDrained waits for the end of the batch work that Nomad's drains have
+// stopped since a time, and puts it back. It answers [DrainRescued].
+type RescueDrained struct{ Since, LastDrain time.Time }
+
 func (a Probe) Key() ActionKey   { return ActionKey{"probe", a.GPU} }
 func (a Reset) Key() ActionKey   { return ActionKey{"reset", a.GPU} }
 func (a Inspect) Key() ActionKey { return ActionKey{"inspect", a.Task} }
@@ -111,13 +123,18 @@ func (a SetEligibility) Key() ActionKey {
 	return ActionKey{"fence", "raise"}
 }
 
-func (a LookUpJob) Key() ActionKey    { return ActionKey{"look-up-job", a.Attempt.ID} }
-func (a RestartTask) Key() ActionKey  { return ActionKey{"restart", a.Attempt.ID} }
-func (a Reschedule) Key() ActionKey   { return ActionKey{"reschedule", a.Attempt.ID} }
-func (a PublishFault) Key() ActionKey { return ActionKey{"publish-fault", a.Fault.Task} }
-func (a FollowJob) Key() ActionKey    { return ActionKey{"follow-job", a.Attempt.ID} }
-func (a SelfCheck) Key() ActionKey    { return ActionKey{"self-check", a.Task} }
-func (ReviewFailures) Key() ActionKey { return ActionKey{Kind: "review-failures"} }
-func (ClaimSlot) Key() ActionKey      { return ActionKey{Kind: "claim-slot"} }
-func (ReleaseSlot) Key() ActionKey    { return ActionKey{Kind: "release-slot"} }
-func (a AwaitOutcome) Key() ActionKey { return ActionKey{"await-outcome", a.Attempt.ID} }
+func (a LookUpJob) Key() ActionKey      { return ActionKey{"look-up-job", a.Attempt.ID} }
+func (a LookUpPolicies) Key() ActionKey { return ActionKey{"look-up-policies", a.Attempt.ID} }
+func (a RestartTask) Key() ActionKey    { return ActionKey{"restart", a.Attempt.ID} }
+func (a Reschedule) Key() ActionKey     { return ActionKey{"reschedule", a.Attempt.ID} }
+func (a PublishFault) Key() ActionKey   { return ActionKey{"publish-fault", a.Fault.Task} }
+func (a FollowJob) Key() ActionKey      { return ActionKey{"follow-job", a.Attempt.ID} }
+func (a SelfCheck) Key() ActionKey      { return ActionKey{"self-check", a.Task} }
+func (ReviewFailures) Key() ActionKey   { return ActionKey{Kind: "review-failures"} }
+func (ClaimSlot) Key() ActionKey        { return ActionKey{Kind: "claim-slot"} }
+func (ReleaseSlot) Key() ActionKey      { return ActionKey{Kind: "release-slot"} }
+func (a AwaitOutcome) Key() ActionKey   { return ActionKey{"await-outcome", a.Attempt.ID} }
+func (a ReplaceService) Key() ActionKey { return ActionKey{"replace-service", a.Attempt.ID} }
+
+// Key lets a further drain start the work afresh.
+func (a RescueDrained) Key() ActionKey { return ActionKey{"rescue-drained", timestamp(a.LastDrain)} }

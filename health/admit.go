@@ -50,7 +50,7 @@ func (s *step) admit(task *Task) {
 
 // unfitFor says why a task must go elsewhere, if it must.
 func (s *step) unfitFor(task *Task) string {
-	if s.Node.Status == NodeTripped {
+	if s.Node.Closed() {
 		return "the node is " + s.Node.Describe()
 	}
 	for gpu := range s.known(task.GPUs) {
@@ -76,7 +76,7 @@ func (s *step) occupiedFor(task *Task) bool {
 // mayYetStart reports whether a task that has nowhere else to go should wait for
 // its GPUs and its node to return.
 func (s *step) mayYetStart(task *Task) bool {
-	if task == nil || task.Phase != Waiting || s.reached(task.Asked.Add(admissionPatience)) {
+	if task == nil || task.Phase != Waiting || s.Node.Drain.Active() || s.reached(task.Asked.Add(admissionPatience)) {
 		return false
 	}
 	for gpu := range s.known(task.GPUs) {

@@ -71,6 +71,9 @@ func (e NodeRead) apply(s *step) {
 	if strings.Contains(e.Driver, s.Node.marker()) {
 		s.Node.Unseen = false
 	}
+	if strings.Contains(e.Driver, s.Node.Drain.marker()) {
+		s.Node.Drain.Unseen = false
+	}
 	fence.Index, fence.Closed = e.Index, !e.Eligible
 	if e.Eligible || e.Draining || !e.LastDrain.Equal(fence.LastDrain) {
 		fence.Ours = false
@@ -117,7 +120,7 @@ func (s *step) fenceNeeded() bool {
 			return true
 		}
 	}
-	return s.Node.Unseen
+	return s.Node.Unseen || s.Node.Drain.Unseen
 }
 
 // guarded reports whether a task's place can be freed without a bad GPU or node
@@ -128,7 +131,8 @@ func (s *step) guarded(gpus []string) bool {
 			return false
 		}
 	}
-	return s.Node.Count.Step == Counting && (!s.Node.Unseen || s.covers(s.Node.Since))
+	node := s.Node
+	return node.Count.Step == Counting && (!node.Unseen || s.covers(node.Since)) && (!node.Drain.Unseen || s.covers(node.Drain.Since))
 }
 
 // covers reports whether an outage that the servers have not been seen to show

@@ -44,6 +44,12 @@ type GPU struct {
 	// EvictBefore is set while other drivers' allocations are to be moved off.
 	EvictBefore time.Time `json:"evict_before,omitzero"`
 
+	// WithNode is set while it is drained only because the node is.
+	WithNode bool `json:"with_node,omitempty"`
+	// Evacuation is set while its own drain is to clear it of tasks.
+	Evacuation Evacuation `json:"evacuation,omitzero"`
+	Demand     Demand     `json:"demand,omitzero"`
+
 	// StuckTask is set while a process of that task has outlived SIGKILL.
 	StuckTask string `json:"stuck_task,omitempty"`
 
@@ -57,6 +63,8 @@ type GPU struct {
 	NextProbe time.Time `json:"next_probe,omitzero"`
 	Probing   bool      `json:"probing,omitempty"`
 	Resetting bool      `json:"resetting,omitempty"`
+
+	LastProbe ProbeRecord `json:"last_probe,omitzero"`
 
 	History []Transition `json:"history,omitempty"`
 }
@@ -124,6 +132,7 @@ func (s *step) record(gpu *GPU, to Status, evidence string) {
 	gpu.History = appended(gpu.History, Transition{s.now, gpu.Status, to, evidence}, maxHistory)
 	if to != gpu.Status {
 		gpu.Status, gpu.Since, gpu.Reasons = to, s.now, []string{evidence}
+		gpu.WithNode, gpu.Evacuation = false, Evacuation{}
 	}
 }
 
@@ -142,8 +151,13 @@ func (s *step) leaveService(gpu *GPU, to Status, evidence string) {
 	s.record(gpu, to, evidence)
 }
 
-// enterService makes a GPU schedulable again.
+// enterService makes a GPU schedulable again, unless its node is drained.
 func (s *step) enterService(gpu *GPU, to Status, evidence string) {
+	if s.Node.Drain.Active() {
+		s.record(gpu, gpu.Status, evidence)
+		s.drainWithNode(gpu)
+		return
+	}
 	s.record(gpu, to, evidence)
 	gpu.Outage.Unseen = false
 	gpu.EvictBefore = time.Time{}
@@ -161,7 +175,7 @@ func (s *step) quarantine(gpu *GPU, reason string) {
 func (s *step) takeOut(gpu *GPU, fault Fault) {
 	to := Quarantined
 	switch {
-	case gpu.Status == Drained || gpu.Status == Retired:
+	case gpu.Status == Drained && !gpu.WithNode || gpu.Status == Retired:
 		to = gpu.Status
 	case fault.Kind == Broken:
 		to = Retired
@@ -233,6 +247,7 @@ func (e Evicted) apply(s *step) {
 
 func (s *step) advanceGPUs() {
 	for gpu := range inOrder(s.GPUs) {
+		s.advanceDemand(gpu)
 		if gpu.Absent || !s.Surveyed {
 			continue
 		}

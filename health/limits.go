@@ -9,11 +9,11 @@ import (
 type Limits struct {
 	// Failures is how many different jobs may fail, with no success between,
 	// before the node trips; 0 is any number.
-	Failures int
+	Failures int `json:"failures"`
 	// Window is how long a failure counts, and how long probation lasts.
-	Window time.Duration
+	Window time.Duration `json:"window"`
 	// Cooldown is how long a first trip lasts. Each further one doubles it.
-	Cooldown time.Duration
+	Cooldown time.Duration `json:"cooldown"`
 }
 
 // Override replaces those limits that it sets.

@@ -72,7 +72,7 @@ func (s *step) advanceEndings() {
 		switch {
 		case s.reached(ending.At.Add(Memory)):
 			delete(s.Endings, ending.Alloc)
-		case !moving[ending.Alloc]:
+		case !moving[ending.Alloc] && !s.rescuing():
 			s.do(AwaitOutcome{ending.Attempt})
 		}
 	}

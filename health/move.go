@@ -52,7 +52,7 @@ type Move struct {
 	Began time.Time `json:"began"`
 	Cause string    `json:"cause"`
 
-	// Counted is false for a task that never started.
+	// Counted is false for a task that never started, or that a drain stopped.
 	Counted bool `json:"counted,omitempty"`
 	// Excused is set if a fault of the GPU or the node explains the failure.
 	Excused bool `json:"excused,omitempty"`
@@ -217,6 +217,7 @@ func (s *step) decide(move *Move, force bool, decision string) {
 	move.Step, move.Force = Failing, force
 	move.Verdict = decision + ". Cause: " + move.Cause
 	move.Facts.Faults = nil
+	s.journal(move.GPUs, "%s: %s", move.describe(), move.Verdict)
 	if !move.Facts.Stopped {
 		s.mayBeLost(move.Attempt, move.Verdict)
 	}

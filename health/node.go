@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,10 +39,24 @@ type Node struct {
 
 	Count Count `json:"count,omitzero"`
 	Slot  Slot  `json:"slot,omitzero"`
+
+	// Drain stands beside the status: a drained node can trip, and recover.
+	Drain NodeDrain `json:"drain,omitzero"`
 }
+
+// Closed reports whether the node takes no work.
+func (n Node) Closed() bool { return n.Status == NodeTripped || n.Drain.Active() }
 
 // Describe says why the node is not simply open. It is empty if it is.
 func (n Node) Describe() string {
+	status := n.describeStatus()
+	if !n.Drain.Active() {
+		return status
+	}
+	return strings.TrimSuffix(n.Drain.marker()+" "+n.Drain.Reason+"; "+status, "; ")
+}
+
+func (n Node) describeStatus() string {
 	switch n.Status {
 	case NodeTripped:
 		var reasons []string
@@ -51,7 +66,7 @@ func (n Node) Describe() string {
 		if n.ByCount {
 			reasons = append(reasons, n.Count.Reason)
 		}
-		return fmt.Sprintf("%s: %s", n.marker(), strings.Join(reasons, "; "))
+		return fmt.Sprintf("%s: %s", n.marker(), cmp.Or(strings.Join(reasons, "; "), "resumed by an operator; checking itself first"))
 	case NodeProbation:
 		return phraseProbation + timestamp(n.Since)
 	default:
@@ -83,7 +98,7 @@ func (s *step) reopenNode() {
 		node.Status = NodeProbation
 	}
 	if node.ByCount {
-		node.ByCount, node.Slot.FreeAt = false, s.now.Add(FingerprintWindow)
+		s.endTripByCount()
 	}
 }
 
@@ -139,7 +154,11 @@ func (s *step) filled(task *Task, e SelfChecked) bool {
 }
 
 func (s *step) cooledDown() bool {
-	return s.reached(s.Node.Count.Tripped.Add(s.limits().Cooldown << min(s.Node.Trips-1, maxDoublings)))
+	return s.reached(s.cooledDownAt())
+}
+
+func (s *step) cooledDownAt() time.Time {
+	return s.Node.Count.Tripped.Add(s.limits().Cooldown << min(max(s.Node.Trips-1, 0), maxDoublings))
 }
 
 // nodeSucceeded is a task's success, which clears the count.

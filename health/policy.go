@@ -5,22 +5,22 @@ import "time"
 // Policy is the operator's say in the rules.
 type Policy struct {
 	// Cooldown is the least time in quarantine. It doubles with each strike.
-	Cooldown time.Duration
+	Cooldown time.Duration `json:"cooldown"`
 	// Probes is how many must pass in a row, spread over the cool-down.
-	Probes int
+	Probes int `json:"probes"`
 	// Probation is how long a GPU that returned is probed often.
-	Probation time.Duration
+	Probation time.Duration `json:"probation"`
 	// Strikes within a day retire a GPU.
-	Strikes int
+	Strikes int `json:"strikes"`
 	// AllowReset lets a GPU that fails its probes be reset.
-	AllowReset bool
+	AllowReset bool `json:"allow_reset"`
 	// ProbePeriod is how often an idle, healthy GPU is probed; 0 is never.
-	ProbePeriod time.Duration
+	ProbePeriod time.Duration `json:"probe_period"`
 	// ProbeTimeout is how long a probe may take before it counts as failed.
-	ProbeTimeout time.Duration
+	ProbeTimeout time.Duration `json:"probe_timeout"`
 
 	// Limits apply where Consul holds no override.
-	Limits Limits
+	Limits Limits `json:"limits"`
 }
 
 // DefaultPolicy returns the policy of an unconfigured node.

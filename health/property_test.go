@@ -48,6 +48,7 @@ func TestRulesHoldUnderAnyOrderOfEvents(t *testing.T) {
 		w := &world{scenario: newScenario(true), t: t, spoilt: map[string]bool{}, passes: map[string]int{}}
 		t.Repeat(map[string]func(*rapid.T){
 			"evidence":     func(*rapid.T) { w.feed(w.evidence()) },
+			"order":        func(*rapid.T) { w.feed(w.order()) },
 			"task":         func(*rapid.T) { w.feed(w.taskEvent()) },
 			"answer":       func(*rapid.T) { w.answer() },
 			"answer again": func(*rapid.T) { w.answer() },
@@ -80,12 +81,23 @@ func (w *world) evidence() Event {
 	)
 }
 
+// order has an id that may have been used, as when Consul lists one again.
+func (w *world) order() Event {
+	if pick(w, false, false, false, true) {
+		return NomadNodeSeen{NomadNode{Draining: pick(w, false, true), Deadline: w.now.Add(time.Minute), LastDrain: pick(w, epoch, w.now)}}
+	}
+	return Order{
+		ID: fmt.Sprint(rapid.IntRange(0, 40).Draw(w.t, "order")), Verb: pick(w, VerbDrain, VerbResume, VerbResume, VerbProbe, VerbReset),
+		GPU: pick(w, "", "A", "B"), Force: pick(w, false, false, true), Deadline: pick(w, w.now, time.Time{}),
+	}
+}
+
 func (w *world) taskEvent() Event {
 	n := rapid.IntRange(0, 5).Draw(w.t, "task")
 	id := fmt.Sprint("t", n)
-	exit := pick(w, Exit{}, Exit{Code: 1}, Exit{Code: 75}, Exit{Signal: 9, CUDA: MayHoldContext}, Exit{Code: 1, Cause: OutOfGPUMemory})
+	exit := pick(w, Exit{}, Exit{Code: 1}, Exit{Code: 75}, Exit{Code: 75, Interrupted: true}, Exit{Signal: 9, CUDA: MayHoldContext}, Exit{Code: 1, Cause: OutOfGPUMemory})
 	return pick[Event](w,
-		TaskStarting{Attempt{ID: id, Job: id, Alloc: fmt.Sprint(n % 5), GPUs: gpuIDs[n%2 : 1+n%2], MaxMoves: 2, TemporaryCodes: []int{75}}},
+		TaskStarting{Attempt{ID: id, Job: id, Alloc: fmt.Sprint(n % 5), GPUs: gpuIDs[n%2 : 1+n%2], MaxMoves: 2, Solver: n < 3, TemporaryCodes: []int{75}}},
 		TaskExited{id, exit}, TaskFaulted{id, Fault{Sticky, "output"}}, TaskCancelled{id}, TaskForgotten{id},
 	)
 }
@@ -113,6 +125,12 @@ func (w *world) answer() {
 		x, y := sound, sound
 		x.Alloc, x.GPUs, y.Alloc, y.GPUs = "x", []string{"X"}, "y", []string{"Y"}
 		w.feed(JobLookedUp{a.Attempt.ID, JobFacts{Job: sound.Job, Restarts: true, Faults: pick(w, nil, []JobFault{x}, []JobFault{x, y})}})
+	case LookUpPolicies:
+		w.feed(PoliciesLookedUp{a.Attempt.ID, Policies{Kind: pick(w, Batch, Service)}})
+	case ReplaceService:
+		w.feed(ServiceReplaced{a.Attempt.ID, pick(w, false, true)})
+	case RescueDrained:
+		w.feed(DrainRescued{})
 	case RestartTask:
 		w.feed(RestartTried{a.Attempt.ID})
 	case Reschedule:
@@ -180,7 +198,7 @@ func (w *world) probed(probe Probe, result ProbeResult) {
 	w.feed(Probed{GPU: probe.GPU, Generation: probe.Generation, Result: result})
 
 	after := w.state.GPUs[probe.GPU]
-	if late && (after.InService() && !before.InService() || before.Status == Drained && after.Status != Drained) {
+	if late && (after.InService() && !before.InService() || before.Status == Drained && !before.WithNode && after.Status != Drained) {
 		w.t.Fatalf("a late probe took %s from %s to %s", probe.GPU, before.Status, after.Status)
 	}
 	if before.OrderedIn > probe.Generation && after.Status != before.Status {
@@ -274,7 +292,7 @@ func (w *world) feed(event Event) {
 		w.spoilt[gpu], w.passes[gpu] = true, 0
 	}
 	switch event.(type) {
-	case Faulted, Polled, Probed, Drain, Resume, TaskStarting, TaskExited, TaskFaulted, TaskCancelled, JobFollowed:
+	case Faulted, Polled, Probed, Order, Drain, Resume, TaskStarting, TaskExited, TaskFaulted, TaskCancelled, JobFollowed:
 		w.sent = append(w.sent, event)
 	}
 
@@ -300,16 +318,25 @@ func (w *world) checkGPUs(event Event, before State) {
 	for id, gpu := range w.state.GPUs {
 		was := before.GPUs[id]
 		order, resumed := event.(Resume)
-		resumed = resumed && order.GPU == id
+		if o, ok := event.(Order); ok && o.Verb == VerbResume {
+			order, resumed = Resume{o.GPU, o.Force}, true
+		}
+		resumed = resumed && (order.GPU == id || order.GPU == "" && was.WithNode)
+		// A fault takes such a GPU from one way of being out to another.
+		requarantined := was.WithNode && gpu.Status == Quarantined
 		needed := w.policy.Probes
 		if gpu.Outage.Excused && !gpu.Outage.Unexcused {
 			needed = 1
 		}
 		switch {
-		case (was.Status == Retired || was.Status == Drained) && gpu.Status != Retired && gpu.Status != Drained && !resumed:
+		case (was.Status == Retired || was.Status == Drained) && gpu.Status != Retired && gpu.Status != Drained && !resumed && !requarantined:
 			w.t.Fatalf("%s left %s on %#v", id, was.Status, event)
 		case !was.InService() && gpu.InService() && (!resumed || !order.Force) && w.passes[id] < needed:
 			w.t.Fatalf("%s left %s after %d passed probes, on %#v", id, was.Status, w.passes[id], event)
+		case gpu.InService() && w.state.Node.Drain.Active() && w.state.Surveyed:
+			w.t.Fatalf("%s is in service on a drained node, after %#v", id, event)
+		case !gpu.Probing && !gpu.Resetting && gpu.Demand.Order != "" && len(w.state.Tasks) == 0 && w.state.Surveyed:
+			w.t.Fatalf("nothing is done about %+v", gpu.Demand)
 		case len(gpu.History) > maxHistory:
 			w.t.Fatalf("%s has %d lines of history", id, len(gpu.History))
 		}
@@ -324,7 +351,7 @@ func (w *world) checkTasks(before State) {
 		switch {
 		case task.Phase == Running && (gpu.Probing || gpu.Resetting):
 			w.t.Fatalf("%s is probed or reset beside %s", gpu.ID, id)
-		case task.Phase == Running && entered && (!gpu.InService() || w.state.Node.Status == NodeTripped):
+		case task.Phase == Running && entered && (!gpu.InService() || w.state.Node.Closed()):
 			w.t.Fatalf("%s started on a GPU that is %s, with the node %q", id, gpu.Status, w.state.Node.Status)
 		case (task.Phase == Released || task.Phase == Refused) && entered && unguarded:
 			w.t.Fatalf("%s freed %s while the servers could still schedule it", id, gpu.ID)

@@ -33,6 +33,13 @@ const (
 	maxBusyRetry = time.Minute
 )
 
+// ProbeRecord is how a GPU's latest probe went.
+type ProbeRecord struct {
+	At     time.Time   `json:"at"`
+	Result ProbeResult `json:"result"`
+	Detail string      `json:"detail,omitempty"`
+}
+
 // Probed answers [Probe].
 type Probed struct {
 	GPU        string
@@ -47,6 +54,10 @@ func (e Probed) apply(s *step) {
 		return
 	}
 	gpu.Probing, s.Probed = false, true
+	gpu.LastProbe = ProbeRecord{s.now, e.Result, e.Detail}
+	if s.probedOnDemand(gpu, e) {
+		return
+	}
 	// A failure still counts after a newer fault, which is often its own Xid.
 	stale := e.Generation != gpu.Generation && e.Result != ProbeFailed
 	if stale || e.Generation < gpu.OrderedIn {
@@ -147,6 +158,13 @@ func (e ResetTried) apply(s *step) {
 		gpu.NextProbe = s.now
 	}
 	s.record(gpu, gpu.Status, gpu.Outage.ResetResult)
+	if gpu.Demand.Verb == VerbReset {
+		progress := OrderDone
+		if e.Refusal != "" {
+			progress = OrderFailed
+		}
+		s.settleDemand(gpu, progress, gpu.Outage.ResetResult)
+	}
 }
 
 // provedItself acts on a passed probe or a finished task, on a GPU in service.
@@ -184,11 +202,13 @@ func (s *step) advanceRecovery(gpu *GPU) {
 			s.enterService(gpu, Probation, "a probe passed, and the job is known to fault everywhere")
 		}
 	}
+	if s.Node.Drain.Active() && gpu.InService() {
+		s.drainWithNode(gpu)
+	}
 
 	probeable := gpu.InService() || gpu.Status == Quarantined
 	if probeable && !gpu.Probing && !gpu.Resetting && !gpu.NextProbe.IsZero() && s.idle(gpu) && s.reached(gpu.NextProbe) {
-		gpu.Generation++
-		gpu.Probing, gpu.ProbedIn = true, gpu.Generation
+		s.beginProbe(gpu)
 	}
 	switch {
 	case gpu.Probing:
@@ -196,4 +216,9 @@ func (s *step) advanceRecovery(gpu *GPU) {
 	case gpu.Resetting:
 		s.do(Reset{gpu.ID})
 	}
+}
+
+func (s *step) beginProbe(gpu *GPU) {
+	gpu.Generation++
+	gpu.Probing, gpu.ProbedIn = true, gpu.Generation
 }

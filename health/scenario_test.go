@@ -183,6 +183,7 @@ func (s *scenario) facts() map[string]string {
 	for _, loss := range s.state.Losses {
 		facts["lost "+loss.Job] = fmt.Sprint(loss.Outcome, ": ", loss.Cause)
 	}
+	s.addOperatorFacts(facts)
 	return facts
 }
 
@@ -198,7 +199,7 @@ func (s *scenario) event(t *testing.T, w words, feed func(Event)) {
 		alloc := cmp.Or(w.value("alloc"), subject)
 		feed(TaskStarting{Attempt{
 			ID: subject, Job: cmp.Or(w.value("job"), alloc), Alloc: alloc, Name: "work", Node: "here",
-			GPUs: w.list("gpus"), MaxMoves: DefaultMaxMoves, TemporaryCodes: []int{75},
+			GPUs: w.list("gpus"), MaxMoves: DefaultMaxMoves, TemporaryCodes: []int{75}, Solver: w.has("solver"),
 		}})
 		if s.begun[SelfCheck{Task: subject}.Key()] != nil {
 			feed(SelfChecked{Task: answer[SelfCheck](t, s, subject).Task, Problem: w.value("problem"), Free: 100})
@@ -315,7 +316,7 @@ func (s *scenario) clusterEvent(t *testing.T, verb, subject string, w words, fee
 	case "consul-forgot":
 		feed(ConsulForgot{})
 	default:
-		t.Fatalf("unknown event %q", verb)
+		s.operatorEvent(t, verb, subject, w, feed)
 	}
 }
 

@@ -25,6 +25,10 @@ type State struct {
 	Endings map[string]*Loss `json:"endings"`
 	Losses  []Loss           `json:"losses,omitempty"`
 
+	Orders  Orders     `json:"orders,omitzero"`
+	Nomad   Scheduling `json:"nomad,omitzero"`
+	Journal []Entry    `json:"journal,omitempty"`
+
 	// Surveyed is set once the GPUs have been listed since the last start.
 	Surveyed bool `json:"surveyed"`
 	// Probed is set once a probe has ended since then.

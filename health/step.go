@@ -29,11 +29,13 @@ func (p Policy) Step(state State, event Event, now time.Time) (State, Plan) {
 		s.advanceTasks()
 		s.advanceNode()
 		s.advanceMoves()
+		s.advanceRescue()
 		s.advanceEndings()
 		s.advanceIncidents()
 		s.advanceGPUs()
 		s.advanceFence()
 	}
+	s.journalStatus(state.Node.Status)
 	return s.State, s.plan
 }
 

@@ -16,6 +16,8 @@ type Attempt struct {
 	Name      string   `json:"name"`
 	GPUs      []string `json:"gpus,omitempty"`
 	MaxMoves  int      `json:"max_moves"`
+	// Solver is set for the built-in solver, which resumes from a checkpoint.
+	Solver bool `json:"solver,omitempty"`
 	// TemporaryCodes are the exit codes that mean "try again".
 	TemporaryCodes []int `json:"temporary_codes,omitempty"`
 	// Node is the node's name, and AllocDir the allocation's directory on it.
@@ -77,7 +79,8 @@ type Task struct {
 	Fault  Fault     `json:"fault,omitzero"`
 	HaltAt time.Time `json:"halt_at,omitzero"`
 	// Halt tells the driver to stop all its processes.
-	Halt bool `json:"halt,omitempty"`
+	Halt      bool      `json:"halt,omitempty"`
+	Departure Departure `json:"departure,omitzero"`
 
 	Exit   Exit      `json:"exit,omitzero"`
 	Exited time.Time `json:"exited,omitzero"`
@@ -204,6 +207,7 @@ func (s *step) advanceTasks() {
 			s.admit(task)
 		case Running:
 			task.Halt = task.Superseded || task.Fault.Kind != "" && s.reached(task.HaltAt)
+			s.advanceDeparture(task)
 		case Inspecting:
 			s.inspect(task)
 		case Held:

@@ -108,12 +108,17 @@ func (e TaskExited) apply(s *step) {
 		}
 	}
 
-	if e.Exit.Interrupted && !task.Cancelled && task.Fault.Kind == "" {
+	asked := task.Cancelled || task.Departure.Cause != "" && e.Exit.Interrupted
+	if asked && task.Solver && e.Exit.Succeeded() {
+		// It exits 0 only with its work done, whatever it was told.
+		task.Exit.Interrupted = false
+	}
+	if e.Exit.Interrupted && !asked && task.Fault.Kind == "" {
 		// Neither Nomad nor the rules asked, so even an exit of 0 is unfinished work.
 		task.Exit.Cause, task.Exit.Detail = Temporary, "after its supervisor was told to end"
 		task.Failure = "the task was stopped from outside Nomad"
 	}
-	unexplained := (!e.Exit.Succeeded() || e.Exit.Interrupted) && !task.Cancelled && task.Fault.Kind == "" && e.Exit.Cause != Invalid
+	unexplained := (!e.Exit.Succeeded() || e.Exit.Interrupted) && !asked && task.Fault.Kind == "" && e.Exit.Cause != Invalid
 	if unexplained {
 		task.Phase, task.Inspected = Inspecting, len(task.GPUs) == 0
 		return
@@ -177,6 +182,8 @@ func (s *step) judge(task *Task) {
 		if _, failed := s.Endings[task.Alloc]; !failed && !task.Superseded {
 			s.mayBeLost(task.Attempt, "it was stopped")
 		}
+	case task.Departure.Cause != "" && exit.Interrupted && (fault.Kind == "" || fault.Kind == Killed):
+		s.beginMove(task.Attempt, Move{Cause: task.Departure.Cause, Excused: true})
 	case fault.Kind != "":
 		finished := exit.Succeeded() && !exit.Interrupted
 		s.beginMove(task.Attempt, Move{

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
 // allocation adds a field that Nomad sends and its API module leaves out.
@@ -28,6 +30,13 @@ func (c *Client) awaitAllocation(ctx context.Context, namespace, id string, done
 		}
 	}
 }
+
+func (c *Client) nodeAllocations(ctx context.Context, nodeID string) (allocs []*allocation, err error) {
+	_, err = c.get(ctx, request{}, "/v1/node/"+nodeID+"/allocations", &allocs)
+	return allocs, err
+}
+
+func (a *allocation) kind() health.JobKind { return health.JobKind(value(value(a.Job).Type)) }
 
 func (a *allocation) unwanted() bool { return a.DesiredStatus != api.AllocDesiredStatusRun }
 

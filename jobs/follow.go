@@ -80,7 +80,7 @@ func (a *allocation) outcome() health.Outcome {
 		return ""
 	case a.failed():
 		return health.Failed
-	case a.DesiredTransition.Migrate && a.Job != nil && value(a.Job.Type) == api.JobTypeBatch:
+	case a.DesiredTransition.Migrate && a.kind() == health.Batch && !a.finished():
 		return health.Unfinished
 	default:
 		return ""

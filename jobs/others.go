@@ -17,15 +17,12 @@ const DriverName = "cuda"
 
 // holders lists the live allocations in which another driver's task has the GPU.
 func (c *Client) holders(ctx context.Context, nodeID, gpu string) ([]*allocation, error) {
-	var allocs []*allocation
-	if _, err := c.get(ctx, request{}, "/v1/node/"+nodeID+"/allocations", &allocs); err != nil {
-		return nil, err
-	}
+	allocs, err := c.nodeAllocations(ctx, nodeID)
 	return slices.DeleteFunc(allocs, func(a *allocation) bool {
 		return a.ended() || !slices.ContainsFunc(a.group().Tasks, func(task *api.Task) bool {
 			return task.Driver != DriverName && slices.Contains(a.devices(task.Name), gpu)
 		})
-	}), nil
+	}), err
 }
 
 // OtherHolder names an allocation of another driver that has the GPU, if any.
@@ -51,10 +48,7 @@ func (c *Client) Evict(ctx context.Context, nodeID, gpu string, placedBefore tim
 		}
 		obstacle, err := c.obstacleToStop(ctx, alloc)
 		if err == nil && obstacle == "" {
-			err = c.do(ctx, request{namespace: alloc.Namespace}, func(q *api.QueryOptions) error {
-				_, err := c.api.Allocations().Stop(&alloc.Allocation, q)
-				return err
-			})
+			err = c.stop(ctx, alloc.Namespace, alloc.ID)
 		}
 		switch {
 		case errors.Is(err, ErrForbidden):
@@ -74,7 +68,7 @@ func (c *Client) Evict(ctx context.Context, nodeID, gpu string, placedBefore tim
 // obstacleToStop says why the allocation stop API is no safe move. Only the
 // service scheduler is sure to replace what it stops.
 func (c *Client) obstacleToStop(ctx context.Context, alloc *allocation) (string, error) {
-	if kind := value(alloc.Job.Type); kind != api.JobTypeService {
+	if kind := alloc.kind(); kind != health.Service {
 		return fmt.Sprintf("stopping it could lose the %s job", kind), nil
 	}
 	if !alloc.reschedules() {

@@ -106,11 +106,11 @@ func (s *driverServer) Fingerprint(_ *emptypb.Empty, stream grpc.ServerStreaming
 	return err
 }
 
-// driverFingerprint is of a healthy driver unless trouble is set or the node has
-// tripped. A node without a usable GPU still runs the tasks that ask for none.
+// driverFingerprint is of a healthy driver unless trouble is set or the node is
+// closed. A node without a usable GPU still runs the tasks that ask for none.
 func driverFingerprint(view monitor.View, trouble string) *driverpb.FingerprintResponse {
 	gpus, node := view.GPUs(), view.Health.Node
-	if node.Status == health.NodeTripped {
+	if node.Closed() {
 		trouble = "the node is " + node.Describe()
 	}
 	healthy := monitor.InService(gpus)
@@ -139,7 +139,7 @@ func driverFingerprint(view monitor.View, trouble string) *driverpb.FingerprintR
 	case why != "":
 		response.Description += "; " + why
 	}
-	if node.Status == health.NodeProbation {
+	if node.Status == health.NodeProbation && trouble == "" {
 		response.Description += "; the node is " + node.Describe()
 	}
 	return response

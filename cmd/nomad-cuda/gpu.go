@@ -4,11 +4,12 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/cli"
 
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 )
 
@@ -51,7 +52,7 @@ func onNode(flags *flag.FlagSet, run func(context.Context, console, localNode) e
 			c.err.Line("Warning: the cuda driver is not running; this is its last stored state")
 		}
 		if len(args) > 0 {
-			if node.gpu, err = findGPU(node.view.GPUs(), args[0]); err != nil {
+			if node.gpu, err = findGPU(node.view, args[0]); err != nil {
 				return err
 			}
 		}
@@ -59,21 +60,11 @@ func onNode(flags *flag.FlagSet, run func(context.Context, console, localNode) e
 	}
 }
 
-func findGPU(gpus []monitor.GPU, prefix string) (monitor.GPU, error) {
-	var found monitor.GPU
-	var ids []string
-	for _, gpu := range gpus {
-		_, digits, _ := strings.Cut(gpu.ID, "-")
-		if prefix != "" && (strings.HasPrefix(gpu.ID, prefix) || strings.HasPrefix(digits, prefix)) {
-			found, ids = gpu, append(ids, gpu.ID)
-		}
+func findGPU(view monitor.View, prefix string) (monitor.GPU, error) {
+	found, err := fleet.FindGPU(view.Record(time.Now()).GPUs, prefix)
+	if err != nil {
+		return monitor.GPU{}, fmt.Errorf("on this node, %w", err)
 	}
-	switch len(ids) {
-	case 0:
-		return found, fmt.Errorf("this node has no GPU that starts with %q", prefix)
-	case 1:
-		return found, nil
-	default:
-		return found, fmt.Errorf("%q matches several GPUs: %s", prefix, strings.Join(ids, ", "))
-	}
+	gpus := view.GPUs()
+	return gpus[slices.IndexFunc(gpus, func(gpu monitor.GPU) bool { return gpu.ID == found.ID })], nil
 }

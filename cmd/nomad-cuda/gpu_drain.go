@@ -3,11 +3,8 @@ package main
 import (
 	"context"
 	"flag"
-	"fmt"
-	"unicode/utf8"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
-	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 )
 
 func gpuDrainCommand() command {
@@ -29,15 +26,4 @@ func gpuDrainCommand() command {
 			})
 		},
 	}
-}
-
-func reasonFlag(flags *flag.FlagSet) *string {
-	return flags.String("reason", "", "A `TEXT` that says why, for whoever looks next.")
-}
-
-func checkReason(reason string) error {
-	if n := utf8.RuneCountInString(reason); n > monitor.MaxReason {
-		return fmt.Errorf("-reason has %d characters, and the limit is %d", n, monitor.MaxReason)
-	}
-	return nil
 }

@@ -75,3 +75,21 @@ func (*nomad) Evict(context.Context, string, string, time.Time) ([]string, error
 func (*nomad) Restart(context.Context, health.Attempt) error                      { return nil }
 func (*nomad) AwaitEnd(context.Context, health.Attempt) error                     { return nil }
 func (*nomad) Follow(context.Context, health.Attempt) ([]string, error)           { return nil, nil }
+
+// WatchNode has no news after its first answer.
+func (*nomad) WatchNode(ctx context.Context, _ string, after uint64) (health.NomadNode, uint64, error) {
+	if after != 0 {
+		<-ctx.Done()
+	}
+	return health.NomadNode{}, 1, ctx.Err()
+}
+
+func (*nomad) Policies(context.Context, health.Attempt) (health.Policies, error) {
+	return health.Policies{Kind: health.Batch}, nil
+}
+
+func (*nomad) ReplaceService(context.Context, health.Attempt) error { return nil }
+
+func (*nomad) RescueDrained(context.Context, string, time.Time) (health.DrainRescued, error) {
+	return health.DrainRescued{}, nil
+}

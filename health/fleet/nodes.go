@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
@@ -24,13 +25,61 @@ var (
 type NodeRecord struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// Release is that of the node's driver.
+	Release string `json:"release,omitempty"`
 	// Updated is to the day, so that a node with no news makes no write.
 	Updated     time.Time   `json:"updated"`
 	Status      string      `json:"status"`
 	Description string      `json:"description,omitempty"`
 	Limit       LimitRecord `json:"limit"`
 	GPUs        []GPURecord `json:"gpus"`
+
+	Since time.Time `json:"since,omitzero"`
+	// Next is what happens if nobody steps in.
+	Next     string       `json:"next,omitempty"`
+	Warnings []string     `json:"warnings,omitempty"`
+	Nomad    Scheduling   `json:"nomad,omitempty"`
+	Tasks    []TaskRecord `json:"tasks,omitempty"`
+	// FailingSelfCheck is set while a fault of the node itself keeps it tripped.
+	FailingSelfCheck bool `json:"failing_self_check,omitempty"`
 }
+
+// The statuses of a node, beside [health.NodeTripped] and [health.NodeProbation].
+const (
+	NodeOpen    = "open"
+	NodeDrained = "drained"
+)
+
+// Scheduling is why Nomad gives a node no work, other than by the driver's doing.
+type Scheduling string
+
+// It is empty for a node that is eligible.
+const (
+	Draining   Scheduling = "draining"
+	Ineligible Scheduling = "ineligible"
+)
+
+// TaskRecord is a task on a node.
+type TaskRecord struct {
+	Namespace string    `json:"namespace"`
+	Job       string    `json:"job"`
+	Alloc     string    `json:"alloc"`
+	Task      string    `json:"task"`
+	GPUs      []string  `json:"gpus,omitempty"`
+	State     TaskState `json:"state"`
+	// Next is what a drain has in store for it.
+	Next string `json:"next,omitempty"`
+}
+
+// TaskState is how far a task has come.
+type TaskState string
+
+// A task is ending from its exit until its verdict has been carried out.
+const (
+	Starting TaskState = "starting"
+	Running  TaskState = "running"
+	Ending   TaskState = "ending"
+)
 
 // LimitRecord is a node's limit as it is in force, and its count.
 type LimitRecord struct {
@@ -48,6 +97,19 @@ type GPURecord struct {
 	Status      health.Status `json:"status"`
 	Since       time.Time     `json:"since"`
 	Description string        `json:"description,omitempty"`
+
+	Model string `json:"model,omitempty"`
+	// Why is the description without the status, and Next as for the node.
+	Why     string `json:"why,omitempty"`
+	Next    string `json:"next,omitempty"`
+	Strikes int    `json:"strikes,omitempty"`
+	// FailingProbes is set in a quarantine whose latest probe has failed.
+	FailingProbes bool `json:"failing_probes,omitempty"`
+}
+
+// InService reports whether the GPU may be given work.
+func (g GPURecord) InService() bool {
+	return g.Status == health.Healthy || g.Status == health.Probation
 }
 
 // FailedJob is an allocation that ended without success, and was not replaced.
@@ -83,9 +145,11 @@ func replace[T any](ctx context.Context, c *Client, key string, format record.Fo
 	}
 	pair, err := c.get(ctx, key)
 	missing = pair.Value == nil
-	switch {
+	switch _, unreadable := format.Decode(pair.Value); {
 	case err != nil:
 		return false, err
+	case errors.Is(unreadable, record.ErrNewer):
+		return false, fmt.Errorf("consul: %s is left as it is: %w", key, unreadable)
 	case !keep && missing, keep && bytes.Equal(pair.Value, document):
 		return missing, nil
 	case !keep:

@@ -11,6 +11,8 @@ func (m *Monitor) duties() []func(context.Context) {
 		m.advertise,
 		m.publish,
 		m.watchOverrides,
+		m.watchOrders,
+		m.watchScheduling,
 		m.sweep,
 	}
 }

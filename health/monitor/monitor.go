@@ -98,7 +98,7 @@ func OpenIn(ctx context.Context, around Surroundings, config Config, log hclog.L
 		m.store.close()
 		return nil, err
 	}
-	node.Health.Surveyed = false
+	node.Health.Surveyed, node.Policy = false, config.Policy
 	m.view.Set(View{Node: node})
 	m.watcher = around.WatchGPUs(node.Inventory.Devices, &sink{m: m})
 	return m, nil

@@ -27,6 +27,12 @@ func (m *Monitor) perform(ctx context.Context, action health.Action) (health.Eve
 		return m.setEligibility(ctx, a)
 	case health.LookUpJob:
 		return m.lookUpJob(ctx, a.Attempt)
+	case health.LookUpPolicies:
+		return m.lookUpPolicies(ctx, a.Attempt)
+	case health.ReplaceService:
+		return m.replaceService(ctx, a.Attempt)
+	case health.RescueDrained:
+		return m.rescueDrained(ctx, a)
 	case health.RestartTask:
 		return m.restartTask(ctx, a.Attempt)
 	case health.Reschedule:

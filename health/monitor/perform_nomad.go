@@ -12,6 +12,8 @@ import (
 // recordPatience is how long a move waits for Consul. Nomad's history does without.
 const recordPatience = 500 * time.Millisecond
 
+const consequenceOfNoNodeRead = "a faulted task is held for 15 s in place of a fence, and Nomad's own drains can lose batch work"
+
 // forbidden reports whether err is a lack of access, and says once what follows.
 func (m *Monitor) forbidden(err error, capability, consequence string) bool {
 	if !errors.Is(err, jobs.ErrForbidden) {
@@ -30,7 +32,7 @@ func (m *Monitor) readNode(ctx context.Context, a health.ReadNode) (health.Event
 	}
 	node, err := m.nomad.ReadNode(ctx, id, a.After)
 	if err != nil {
-		m.forbidden(err, "node:read", "a faulted task is held for 15 s, in place of a fence")
+		m.forbidden(err, "node:read", consequenceOfNoNodeRead)
 		return health.NodeUnreadable{}, err
 	}
 	return node, nil
@@ -66,7 +68,7 @@ func (m *Monitor) lookUpJob(ctx context.Context, attempt health.Attempt) (health
 
 func (m *Monitor) restartTask(ctx context.Context, attempt health.Attempt) (health.Event, error) {
 	err := m.nomad.Restart(ctx, attempt)
-	if m.forbidden(err, "alloc-lifecycle", "a move first waits out the task's restart delay") {
+	if m.lacksLifecycle(err) {
 		err = nil
 	}
 	return health.RestartTried{Task: attempt.ID}, err
@@ -130,4 +132,8 @@ func (m *Monitor) awaitOutcome(ctx context.Context, attempt health.Attempt) (hea
 
 func (m *Monitor) lacksReadJob(err error) bool {
 	return m.forbidden(err, "read-job", "Nomad's own restart and reschedule move faulted tasks, and no job is blamed or listed as failed")
+}
+
+func (m *Monitor) lacksLifecycle(err error) bool {
+	return m.forbidden(err, "alloc-lifecycle", "a move first waits out the task's restart delay, and a drained service gets no shutdown delay")
 }

@@ -44,12 +44,12 @@ func (m *Monitor) advertise(ctx context.Context) {
 	}
 	service := m.consul.NewService()
 	keepCurrent(ctx, m, "updating Consul's checks", fleet.Heartbeat,
-		func(v View) advert { return advert{v.Identity.ID, m.checks(v)} },
+		func(v View) advert { return advert{v.Identity.ID, checks(v)} },
 		func(a advert) error { return service.Update(ctx, a.nodeID, a.checks) })
 }
 
-func (m *Monitor) checks(view View) []fleet.Check {
-	checks := []fleet.Check{m.nodeCheck(view.Health)}
+func checks(view View) []fleet.Check {
+	checks := []fleet.Check{nodeCheck(view)}
 	for _, gpu := range view.GPUs() {
 		check := fleet.Check{GPU: gpu.ID, Level: fleet.Passing, Output: cmp.Or(gpu.Health.Describe(), "healthy")}
 		switch {
@@ -63,19 +63,13 @@ func (m *Monitor) checks(view View) []fleet.Check {
 	return checks
 }
 
-func (m *Monitor) nodeCheck(state health.State) fleet.Check {
-	node := state.Node
-	var notes []string
-	for _, note := range []string{node.Describe(), state.Overrides.Fleet.Malformed, state.Overrides.Node.Malformed} {
-		if note != "" {
-			notes = append(notes, note)
-		}
+func nodeCheck(view View) fleet.Check {
+	state, node, notes := view.Health, view.Health.Node, view.warnings()
+	if description := node.Describe(); description != "" {
+		notes = append([]string{description}, notes...)
 	}
-	if node.Count.Capped {
-		notes = append(notes, "over its limit, but kept open: a third of the fleet is already closed")
-	}
-	switch limit := m.config.Policy.Limits.With(state.Overrides).Failures; {
-	case node.Status == health.NodeTripped:
+	switch limit := view.Policy.Limits.With(state.Overrides).Failures; {
+	case node.Closed():
 		return fleet.Check{Level: fleet.Critical, Output: strings.Join(notes, "; ")}
 	case len(notes) > 0:
 		return fleet.Check{Level: fleet.Warning, Output: strings.Join(notes, "; ")}
@@ -89,11 +83,12 @@ func (m *Monitor) nodeCheck(state health.State) fleet.Check {
 // publish keeps the copy of the node's state in Consul.
 func (m *Monitor) publish(ctx context.Context) {
 	type records struct {
-		node   fleet.NodeRecord
-		failed []fleet.FailedJob
+		node    fleet.NodeRecord
+		failed  []fleet.FailedJob
+		history fleet.History
 	}
 	keepCurrent(ctx, m, "copying the node's state to Consul", recordPeriod,
-		func(v View) records { return records{m.nodeRecord(v), failedJobs(v.Health.Losses)} },
+		func(v View) records { return records{v.Record(time.Now()), failedJobs(v.Health.Losses), v.History()} },
 		func(r records) error {
 			if r.node.ID == "" {
 				return nil
@@ -102,35 +97,10 @@ func (m *Monitor) publish(ctx context.Context) {
 			if missing {
 				m.Tell(health.ConsulForgot{})
 			}
-			return err
+			if err != nil {
+				return err
+			}
+			// Whoever finds a receipt there can rely on the record to show its effect.
+			return m.consul.PublishHistory(ctx, r.node.ID, r.history)
 		})
-}
-
-func (m *Monitor) nodeRecord(view View) fleet.NodeRecord {
-	node, limits := view.Health.Node, m.config.Policy.Limits.With(view.Health.Overrides)
-	record := fleet.NodeRecord{
-		ID: view.Identity.ID, Name: view.Identity.Name, Updated: time.Now().UTC().Truncate(24 * time.Hour),
-		Status: cmp.Or(string(node.Status), "open"), Description: node.Describe(),
-		Limit: fleet.LimitRecord{
-			Failures: limits.Failures, Window: limits.Window.String(), Cooldown: limits.Cooldown.String(), Count: node.Count.Jobs(),
-		},
-	}
-	for _, failure := range node.Count.Failures {
-		record.Limit.Allocs = append(record.Limit.Allocs, failure.Alloc)
-	}
-	for _, gpu := range view.GPUs() {
-		record.GPUs = append(record.GPUs, fleet.GPURecord{ID: gpu.ID, Status: gpu.Health.Status, Since: gpu.Health.Since, Description: gpu.Health.Describe()})
-	}
-	return record
-}
-
-func failedJobs(losses []health.Loss) []fleet.FailedJob {
-	var failed []fleet.FailedJob
-	for _, l := range losses {
-		failed = append(failed, fleet.FailedJob{
-			Namespace: l.Namespace, Job: l.Job, Alloc: l.Alloc, Task: l.Name, Node: l.Node, GPUs: l.GPUs,
-			At: l.At, Outcome: l.Outcome, Cause: l.Cause,
-		})
-	}
-	return failed
 }

@@ -93,6 +93,11 @@ func (r *Remote) Resume(ctx context.Context, order health.Resume) error {
 	return r.post(ctx, "/v1/resume", order)
 }
 
+// Give returns once the order has its receipt.
+func (r *Remote) Give(ctx context.Context, order health.Order) error {
+	return r.post(ctx, "/v1/order", order)
+}
+
 func (r *Remote) post(ctx context.Context, path string, order any) error {
 	payload, err := json.Marshal(order)
 	if err != nil {

@@ -29,6 +29,7 @@ func (m *Monitor) serve(ctx context.Context) {
 		return health.Drain{GPU: o.GPU, Reason: text.OneLine(o.Reason, MaxReason)}
 	}))
 	routes.HandleFunc("POST /v1/resume", order(m, func(o health.Resume) health.Event { return o }))
+	routes.HandleFunc("POST /v1/order", order(m, func(o health.Order) health.Event { return printable(o) }))
 	server := &http.Server{
 		Handler:           routes,
 		ReadHeaderTimeout: time.Second,

@@ -46,6 +46,11 @@ type Nomad interface {
 	ForceReschedule(ctx context.Context, attempt health.Attempt) error
 	Follow(ctx context.Context, attempt health.Attempt) (devices []string, err error)
 	Outcome(ctx context.Context, attempt health.Attempt) (health.Outcome, error)
+
+	WatchNode(ctx context.Context, id string, after uint64) (node health.NomadNode, index uint64, err error)
+	Policies(ctx context.Context, attempt health.Attempt) (health.Policies, error)
+	ReplaceService(ctx context.Context, attempt health.Attempt) error
+	RescueDrained(ctx context.Context, nodeID string, since time.Time) (health.DrainRescued, error)
 }
 
 // surroundings are those of a real node.

@@ -14,6 +14,8 @@ type Node struct {
 	Inventory gpu.Inventory   `json:"inventory"`
 	Health    health.State    `json:"health"`
 	KernelLog KernelLogCursor `json:"kernel_log"`
+	// Policy is the one in force, for those who read the state. It is never loaded.
+	Policy health.Policy `json:"policy,omitzero"`
 }
 
 // Identity is a node as Nomad knows it.

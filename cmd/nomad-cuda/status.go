@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"slices"
+
+	"github.com/posener/complete"
+
+	"github.com/nomad-cuda/nomad-cuda/operator"
+)
+
+func statusCommand() command {
+	return command{
+		name: "status", operands: "[NODE [GPU]]", maxArgs: 2, predict: complete.PredictFunc(predictTarget),
+		synopsis: "Show the fleet, a node or a GPU: what is wrong, and what happens next",
+		about: `Lists the fleet's nodes, and then all that needs attention. Given a node, it shows each GPU's status,
+since when and why it has it, what runs on it, and what happens next. A node is stale if its driver has been silent
+for 30 seconds. While Consul is away, this still shows the node that it runs on.
+
+` + aboutTargets,
+		define: func(flags *flag.FlagSet) action {
+			open, asJSON := scopeFlags(flags), jsonFlag(flags)
+			check := flags.Bool("check", false, "Exit with 2 if anything needs attention.")
+			return func(ctx context.Context, c console, args []string) error {
+				s, err := open(ctx, c)
+				if err != nil {
+					return err
+				}
+				show := showTarget
+				if len(args) == 0 && !s.self {
+					show = showFleet
+				}
+				well, err := show(c, s, args, *asJSON)
+				if err == nil && *check && !well {
+					return errBadNews
+				}
+				return err
+			}
+		},
+	}
+}
+
+func showFleet(c console, s scope, _ []string, asJSON bool) (well bool, err error) {
+	s.warnOfOutage(c)
+	well = s.outage == nil && !slices.ContainsFunc(s.nodes, func(n operator.Node) bool { return len(operator.Target{Node: n}.Concerns()) > 0 })
+	switch {
+	case len(s.nodes) == 0:
+		return false, errors.New("no node has reported to this Consul; check -consul-prefix, or run nomad-cuda doctor on a node")
+	case asJSON:
+		return well, c.out.JSON(s.nodes)
+	case s.outage != nil:
+		operator.PrintTarget(c.out, operator.Target{Node: s.nodes[0]})
+	default:
+		operator.PrintFleet(c.out, s.nodes)
+	}
+	return well, nil
+}
+
+func showTarget(c console, s scope, args []string, asJSON bool) (well bool, err error) {
+	target, err := s.target(c, args)
+	if err != nil {
+		return false, err
+	}
+	if asJSON {
+		err = c.out.JSON(target.Narrowed())
+	} else {
+		operator.PrintTarget(c.out, target)
+	}
+	return len(target.Concerns()) == 0, err
+}

@@ -1,0 +1,44 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/record"
+)
+
+const historyFolder = "history"
+
+var historyFormat = record.Format[History]{Version: 1}
+
+// History is what has happened on a node. It is apart from the [NodeRecord], so
+// that listing a fleet stays cheap.
+type History struct {
+	// Events are oldest first.
+	Events   []Event          `json:"events,omitempty"`
+	Receipts []health.Receipt `json:"receipts,omitempty"`
+}
+
+// Event is a line of a [History].
+type Event struct {
+	At time.Time `json:"at"`
+	// GPU and Status are empty for the node itself.
+	GPU    string        `json:"gpu,omitempty"`
+	Status health.Status `json:"status,omitempty"`
+	Text   string        `json:"text"`
+	// Concerns lists the GPUs that an event of the node itself is about.
+	Concerns []string `json:"concerns,omitempty"`
+}
+
+// PublishHistory brings a node's history up to date.
+func (c *Client) PublishHistory(ctx context.Context, nodeID string, history History) error {
+	_, err := replace(ctx, c, c.key(historyFolder, nodeID), historyFormat, history, len(history.Events) > 0)
+	return err
+}
+
+// History returns a node's history, which is empty if nothing has happened.
+func (c *Client) History(ctx context.Context, nodeID string) (History, error) {
+	history, _, err := read(ctx, c, c.key(historyFolder, nodeID), historyFormat)
+	return history, err
+}

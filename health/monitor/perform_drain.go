@@ -1,0 +1,32 @@
+package monitor
+
+import (
+	"context"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+func (m *Monitor) lookUpPolicies(ctx context.Context, attempt health.Attempt) (health.Event, error) {
+	policies, err := m.nomad.Policies(ctx, attempt)
+	if err != nil && !m.lacksReadJob(err) {
+		return nil, err
+	}
+	return health.PoliciesLookedUp{Task: attempt.ID, Policies: policies}, nil
+}
+
+func (m *Monitor) replaceService(ctx context.Context, attempt health.Attempt) (health.Event, error) {
+	err := m.nomad.ReplaceService(ctx, attempt)
+	forbidden := m.lacksLifecycle(err)
+	if err != nil && !forbidden {
+		return nil, err
+	}
+	return health.ServiceReplaced{Task: attempt.ID, Forbidden: forbidden}, nil
+}
+
+func (m *Monitor) rescueDrained(ctx context.Context, a health.RescueDrained) (health.Event, error) {
+	answer, err := m.nomad.RescueDrained(ctx, m.View().Identity.ID, a.Since)
+	if err != nil && !m.lacksReadJob(err) {
+		return nil, err
+	}
+	return answer, nil
+}

@@ -1,0 +1,132 @@
+package monitor
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
+	"github.com/nomad-cuda/nomad-cuda/internal/version"
+)
+
+// These keep a history within the 512 KiB that Consul allows a value.
+const (
+	maxEvents    = 400
+	maxEventText = 400
+)
+
+// policy is the default for a state that was stored without one.
+func (n Node) policy() health.Policy { return cmp.Or(n.Policy, health.DefaultPolicy()) }
+
+// Record is the node as operators see it, in Consul or on the node itself.
+func (n Node) Record(now time.Time) fleet.NodeRecord {
+	state, policy := n.Health, n.policy()
+	node, limits := state.Node, policy.Limits.With(state.Overrides)
+	record := fleet.NodeRecord{
+		ID: n.Identity.ID, Name: n.Identity.Name, Release: version.Version, Updated: now.UTC().Truncate(24 * time.Hour),
+		Status: cmp.Or(string(node.Status), fleet.NodeOpen), Since: node.Since, Description: node.Describe(),
+		Next: policy.NextForNode(state), Warnings: n.warnings(), Tasks: taskRecords(state), FailingSelfCheck: node.Problem != "",
+		Limit: fleet.LimitRecord{
+			Failures: limits.Failures, Window: limits.Window.String(), Cooldown: limits.Cooldown.String(), Count: node.Count.Jobs(),
+		},
+	}
+	if node.Drain.Active() {
+		record.Status, record.Since = fleet.NodeDrained, node.Drain.Since
+	}
+	if n.Inventory.Trouble != "" {
+		record.Warnings = append(record.Warnings, n.Inventory.Trouble)
+	}
+	switch {
+	case state.Nomad.Draining:
+		record.Nomad = fleet.Draining
+	case state.Nomad.Ineligible && !state.Fence.Ours:
+		record.Nomad = fleet.Ineligible
+	}
+	for _, failure := range node.Count.Failures {
+		record.Limit.Allocs = append(record.Limit.Allocs, failure.Alloc)
+	}
+	for _, gpu := range n.GPUs() {
+		h := gpu.Health
+		record.GPUs = append(record.GPUs, fleet.GPURecord{
+			ID: gpu.ID, Model: gpu.Name, Status: h.Status, Since: h.Since, Description: h.Describe(),
+			Why: h.Why(), Next: policy.NextForGPU(state, h), Strikes: len(h.RecentStrikes(now)),
+			FailingProbes: h.Status == health.Quarantined && h.Outage.Failures > 0 && h.Outage.Passes == 0,
+		})
+	}
+	return record
+}
+
+// warnings are what is amiss with the node's limit.
+func (n Node) warnings() []string {
+	state := n.Health
+	warnings := slices.DeleteFunc([]string{state.Overrides.Fleet.Malformed, state.Overrides.Node.Malformed}, func(w string) bool { return w == "" })
+	if state.Node.Count.Capped {
+		warnings = append(warnings, "over its limit, but kept open: a third of the fleet is already closed")
+	}
+	return warnings
+}
+
+// taskRecords lists what the node is not yet rid of: tasks, and then their moves.
+func taskRecords(state health.State) []fleet.TaskRecord {
+	byID := map[string]fleet.TaskRecord{}
+	add := func(a health.Attempt, state fleet.TaskState, next string) {
+		byID[a.ID] = fleet.TaskRecord{Namespace: a.Namespace, Job: a.Job, Alloc: a.Alloc, Task: a.Name, GPUs: a.GPUs, State: state, Next: next}
+	}
+	for _, task := range state.Tasks {
+		switch task.Phase {
+		case health.Waiting:
+			add(task.Attempt, fleet.Starting, "")
+		case health.Running:
+			add(task.Attempt, fleet.Running, task.Next())
+		case health.Inspecting, health.Held:
+			add(task.Attempt, fleet.Ending, "")
+		case health.Refused, health.Released:
+		}
+	}
+	for _, move := range state.Moves {
+		if move.Step != health.Unwatched {
+			add(move.Attempt, fleet.Ending, "")
+		}
+	}
+	var tasks []fleet.TaskRecord
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		tasks = append(tasks, byID[id])
+	}
+	// A refused restart is a second attempt of the same task.
+	return slices.CompactFunc(tasks, func(a, b fleet.TaskRecord) bool { return a.Alloc == b.Alloc && a.Task == b.Task })
+}
+
+// History merges the node's own with its GPUs'.
+func (n Node) History() fleet.History {
+	var events []fleet.Event
+	for _, entry := range n.Health.Journal {
+		events = append(events, fleet.Event{At: entry.At, Text: entry.Text, Concerns: entry.GPUs})
+	}
+	for _, id := range slices.Sorted(maps.Keys(n.Health.GPUs)) {
+		for _, entry := range n.Health.GPUs[id].History {
+			events = append(events, fleet.Event{At: entry.At, GPU: id, Status: entry.To, Text: entry.Evidence})
+		}
+	}
+	slices.SortStableFunc(events, func(a, b fleet.Event) int { return a.At.Compare(b.At) })
+	events = events[max(0, len(events)-maxEvents):]
+	for i, event := range events {
+		if len(event.Text) > maxEventText {
+			events[i].Text = text.OneLine(event.Text, maxEventText)
+		}
+	}
+	return fleet.History{Events: events, Receipts: n.Health.Orders.Receipts}
+}
+
+func failedJobs(losses []health.Loss) []fleet.FailedJob {
+	var failed []fleet.FailedJob
+	for _, l := range losses {
+		failed = append(failed, fleet.FailedJob{
+			Namespace: l.Namespace, Job: l.Job, Alloc: l.Alloc, Task: l.Name, Node: l.Node, GPUs: l.GPUs,
+			At: l.At, Outcome: l.Outcome, Cause: l.Cause,
+		})
+	}
+	return failed
+}

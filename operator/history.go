@@ -1,0 +1,46 @@
+package operator
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
+	"github.com/nomad-cuda/nomad-cuda/internal/term"
+	"github.com/nomad-cuda/nomad-cuda/jobs"
+)
+
+// Events picks what concerns the target from its node's history. The result is
+// never nil.
+func (t Target) Events(history fleet.History) []fleet.Event {
+	return slices.DeleteFunc(append([]fleet.Event{}, history.Events...), func(e fleet.Event) bool {
+		return t.GPU != "" && e.GPU != t.GPU && !slices.Contains(e.Concerns, t.GPU)
+	})
+}
+
+// PrintEvents shows the history of a node or a GPU.
+func PrintEvents(p *term.Printer, events []fleet.Event) {
+	var rows [][]any
+	for _, e := range events {
+		rows = append(rows, []any{e.At, cmp.Or(shortGPU(e.GPU), "-"), toned(cmp.Or(e.Status, "-")), e.Text})
+	}
+	p.Table([]string{"Time", "GPU", "Status", "Event"}, rows)
+}
+
+// PrintTimeline shows a job's allocations, and then their events as one story.
+func PrintTimeline(p *term.Printer, history jobs.Timeline) {
+	p.Fields([][]any{{"Job", history.ID}, {"Namespace", history.Namespace}, {"Status", history.Status}})
+	var allocs, events [][]any
+	for _, a := range history.Allocations {
+		var gpus []string
+		for _, id := range a.GPUs {
+			gpus = append(gpus, shortGPU(id))
+		}
+		allocs = append(allocs, []any{term.ShortID(a.ID), a.Node, strings.Join(gpus, ", "), a.Status, a.Created})
+	}
+	for _, e := range history.Events {
+		events = append(events, []any{e.At, term.ShortID(e.Alloc), e.Node, e.Task, e.Type, e.Text})
+	}
+	section(p, "Allocations", []string{"ID", "Node", "GPUs", "Status", "Created"}, allocs)
+	section(p, "Events", []string{"Time", "Allocation", "Node", "Task", "Type", "Event"}, events)
+}

@@ -1,0 +1,157 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
+	"github.com/nomad-cuda/nomad-cuda/internal/term"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+)
+
+const (
+	pollPeriod = 250 * time.Millisecond
+	// outagePatience rides out a restart of an agent, or an election.
+	outagePatience = 30 * time.Second
+	// shelfLife is for orders that would do harm if they came as a surprise.
+	shelfLife = 10 * time.Minute
+)
+
+// Outcome is what came of an order.
+type Outcome string
+
+// The outcomes.
+const (
+	// Done means that all that the order calls for has happened.
+	Done Outcome = "done"
+	// Taken means that the node has the order, and is left to carry it out.
+	Taken Outcome = "taken"
+	// Unanswered means that the order stands, and the node has not read it.
+	Unanswered Outcome = "unanswered"
+	Refused    Outcome = "refused"
+	// Failed means that the node did as it was told, with a bad result.
+	Failed Outcome = "failed"
+)
+
+// Result is the end of an [Errand].
+type Result struct {
+	Order   string      `json:"order"`
+	Verb    health.Verb `json:"verb"`
+	Node    string      `json:"node"`
+	GPU     string      `json:"gpu,omitempty"`
+	Outcome Outcome     `json:"outcome"`
+	Message string      `json:"message"`
+}
+
+// Good reports whether the order went as hoped, so far.
+func (r Result) Good() bool { return r.Outcome == Done || r.Outcome == Taken }
+
+// Errand is the giving of one order.
+type Errand struct {
+	Source Source
+	Target Target
+	// Order needs only its verb and that verb's options.
+	Order health.Order
+	// Patience is how long the node has to answer.
+	Patience time.Duration
+	// Detach ends the errand with that answer.
+	Detach   bool
+	Progress *term.Printer
+
+	// told holds what progress has been printed.
+	told map[string]bool
+}
+
+// Run gives the order and follows it. The end of ctx ends only the following.
+func (e *Errand) Run(ctx context.Context) (Result, error) {
+	order, node := e.Order, e.Target.Node
+	order.ID, order.GPU, order.By = uuid.NewString(), e.Target.GPU, whoAmI()
+	if order.Force || order.Verb == health.VerbProbe || order.Verb == health.VerbReset {
+		order.Expires = time.Now().Add(shelfLife)
+	}
+	e.Order, e.told = order, map[string]bool{}
+	if err := e.Source.Give(ctx, node.ID, order); err != nil {
+		return Result{}, err
+	}
+	e.Progress.Line("Ordered a %s of %s", order.Verb, e.Target)
+
+	outcome, message, err := e.follow(ctx)
+	if errors.Is(err, context.Canceled) {
+		e.Progress.Line("The order stands. Follow it with: nomad-cuda status %s", e.Target.Operands())
+	} else if err != nil {
+		err = fmt.Errorf("the order was given, but cannot be followed: %w", err)
+	}
+	return Result{order.ID, order.Verb, node.Name, order.GPU, outcome, message}, err
+}
+
+func (e *Errand) follow(ctx context.Context) (Outcome, string, error) {
+	given, lastRead, withdrawn := time.Now(), time.Now(), false
+	var receipt health.Receipt
+	for delay := time.Duration(0); wait.For(ctx, delay); delay = pollPeriod {
+		history, err := e.look(ctx)
+		if err != nil {
+			if errors.Is(err, fleet.ErrForbidden) || time.Since(lastRead) >= outagePatience {
+				return "", "", err
+			}
+			continue
+		}
+		lastRead = time.Now()
+		// Later orders can push the receipt out of the history.
+		if latest, ok := (health.Orders{Receipts: history.Receipts}).Receipt(e.Order.ID); ok {
+			receipt = latest
+		}
+		if receipt.Order == "" {
+			if time.Since(given) >= e.Patience {
+				return Unanswered, e.unanswered(), nil
+			}
+			continue
+		}
+		// If this fails, the next order clears it away.
+		withdrawn = withdrawn || e.Source.Withdraw(ctx, e.Target.Node.ID, e.Order.ID) == nil
+		e.tell(history, receipt)
+		if outcome, message := e.judge(receipt); outcome != "" {
+			return outcome, message, nil
+		}
+	}
+	return "", "", ctx.Err()
+}
+
+// look reads the history first, so that the record shows the effect of any
+// receipt in it.
+func (e *Errand) look(ctx context.Context) (fleet.History, error) {
+	history, err := e.Source.History(ctx, e.Target.Node.ID)
+	if err != nil {
+		return history, err
+	}
+	record, err := e.Source.Node(ctx, e.Target.Node.ID)
+	if err == nil {
+		e.Target.Node.NodeRecord = record
+	}
+	return history, err
+}
+
+func (e *Errand) unanswered() string {
+	message := fmt.Sprintf("%s has not answered within %v. The order stands, and takes effect when its driver reads it", e.Target.Node.name(), e.Patience)
+	if !e.Order.Expires.IsZero() {
+		message += fmt.Sprintf(", if that is within %v", shelfLife)
+	}
+	return message
+}
+
+func whoAmI() string {
+	name := "somebody"
+	if account, err := user.Current(); err == nil {
+		name = account.Username
+	}
+	if host, err := os.Hostname(); err == nil {
+		name += "@" + host
+	}
+	return name
+}

@@ -1,0 +1,188 @@
+package operator
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
+	"github.com/nomad-cuda/nomad-cuda/internal/term"
+)
+
+const (
+	stale     = "stale"
+	staleWhy  = "its driver or its Consul agent is silent, so all else about it may be out of date"
+	staleNext = "run nomad-cuda doctor on it"
+)
+
+// Concern is something on a node that is not simply well.
+type Concern struct {
+	// GPU is empty for the node itself.
+	GPU, Status string
+	Since       time.Time
+	Why, Next   string
+}
+
+// Concerns lists all that is amiss with a target. Probation alone is not.
+func (t Target) Concerns() []Concern {
+	node := t.Node
+	if node.Stale {
+		return []Concern{{Status: stale, Why: staleWhy, Next: staleNext}}
+	}
+	var concerns []Concern
+	if node.Status == fleet.NodeDrained || node.Status == string(health.NodeTripped) || node.Nomad != "" || len(node.Warnings) > 0 {
+		concerns = append(concerns, Concern{"", node.standing(), node.Since, node.why(), node.Next})
+	}
+	for _, gpu := range t.GPUs() {
+		// The node's own line speaks for those that are drained with it.
+		withNode := gpu.Status == health.Drained && node.Status == fleet.NodeDrained
+		if !withNode && (!gpu.InService() || gpu.Why != "") {
+			concerns = append(concerns, Concern{gpu.ID, string(gpu.Status), gpu.Since, why(gpu), gpu.Next})
+		}
+	}
+	return concerns
+}
+
+// why also serves the record of a release that wrote only a description.
+func why(gpu fleet.GPURecord) string {
+	if gpu.InService() {
+		return gpu.Why
+	}
+	return cmp.Or(gpu.Why, gpu.Description)
+}
+
+func (n Node) standing() string {
+	switch {
+	case n.Stale:
+		return stale
+	case n.Status == fleet.NodeOpen && n.Nomad != "":
+		return string(n.Nomad)
+	default:
+		return n.Status
+	}
+}
+
+func (n Node) why() string {
+	reasons := slices.Clone(n.Warnings)
+	if n.Nomad != "" {
+		reasons = slices.Insert(reasons, 0, string(n.Nomad)+" in Nomad")
+	}
+	if n.Description != "" {
+		reasons = slices.Insert(reasons, 0, n.Description)
+	}
+	return strings.Join(reasons, "; ")
+}
+
+func toned[S ~string](status S) term.Toned {
+	tone := term.Warning
+	switch string(status) {
+	case fleet.NodeOpen, string(health.Healthy):
+		tone = term.Good
+	case stale, string(health.NodeTripped), string(health.Quarantined), string(health.Retired):
+		tone = term.Bad
+	}
+	return term.Toned{Tone: tone, Text: string(status)}
+}
+
+func (n Node) inService() string {
+	out := slices.DeleteFunc(slices.Clone(n.GPUs), fleet.GPURecord.InService)
+	return fmt.Sprintf("%d/%d", len(n.GPUs)-len(out), len(n.GPUs))
+}
+
+func (n Node) failures() string {
+	if n.Limit.Failures == 0 {
+		return fmt.Sprintf("%d/none", n.Limit.Count)
+	}
+	return fmt.Sprintf("%d/%d", n.Limit.Count, n.Limit.Failures)
+}
+
+// PrintFleet lists the nodes. What needs attention comes last, where a long list
+// leaves it on the screen.
+func PrintFleet(p *term.Printer, nodes []Node) {
+	var rows, concerns [][]any
+	nodesBy, gpusBy := map[string]int{}, map[string]int{}
+	for _, node := range nodes {
+		rows = append(rows, []any{term.ShortID(node.ID), node.Name, toned(node.standing()), node.inService(), len(node.Tasks), node.failures()})
+		nodesBy[node.standing()]++
+		for _, gpu := range node.GPUs {
+			if node.Stale {
+				gpusBy[stale]++
+			} else {
+				gpusBy[string(gpu.Status)]++
+			}
+		}
+		for _, c := range (Target{Node: node}).Concerns() {
+			concerns = append(concerns, []any{node.Name, cmp.Or(shortGPU(c.GPU), "-"), toned(c.Status), c.Since, c.Why, c.Next})
+		}
+	}
+	p.Table([]string{"ID", "Name", "Status", "GPUs In Service", "Tasks", "Failures/Limit"}, rows)
+	p.Heading("Summary")
+	p.Fields([][]any{{"Nodes", tally(nodesBy)}, {"GPUs", tally(gpusBy)}})
+	if len(concerns) > 0 {
+		p.Heading("Needs Attention")
+		p.Table([]string{"Node", "GPU", "Status", "Since", "Why", "Next"}, concerns)
+	}
+}
+
+// tally puts the commonest first.
+func tally(counts map[string]int) string {
+	var parts []string
+	for _, status := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) }) {
+		parts = append(parts, fmt.Sprint(counts[status], " ", status))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+// PrintTarget shows a node with its GPUs and tasks, or one GPU with its task.
+func PrintTarget(p *term.Printer, t Target) {
+	node := t.Node
+	fields := [][]any{{"ID", node.ID}, {"Name", node.Name}, {"Status", toned(node.standing())}}
+	optional := func(name, value string) {
+		if value != "" {
+			fields = append(fields, []any{name, value})
+		}
+	}
+	if node.Stale {
+		optional("Why", staleWhy)
+		optional("Next", staleNext)
+		optional("Last Status", strings.TrimSuffix(node.Status+": "+node.why(), ": "))
+	} else {
+		optional("Why", node.why())
+		optional("Next", node.Next)
+	}
+	optional("Failures/Limit", fmt.Sprintf("%s within %s, with a cool-down of %s", node.failures(), node.Limit.Window, node.Limit.Cooldown))
+	optional("Release", node.Release)
+	p.Fields(fields)
+
+	var gpus, concerns, tasks [][]any
+	for index, gpu := range node.GPUs {
+		if t.GPU != "" && gpu.ID != t.GPU {
+			continue
+		}
+		var jobs []string
+		for _, task := range (Target{node, gpu.ID}).tasks() {
+			jobs = append(jobs, task.Job)
+		}
+		gpus = append(gpus, []any{index, shortGPU(gpu.ID), gpu.Model, toned(gpu.Status), gpu.Since, gpu.Strikes, strings.Join(jobs, ", ")})
+		if why(gpu) != "" || gpu.Next != "" {
+			concerns = append(concerns, []any{index, cmp.Or(why(gpu), "-"), gpu.Next})
+		}
+	}
+	for _, task := range t.tasks() {
+		tasks = append(tasks, []any{term.ShortID(task.Alloc), task.Namespace, task.Job, task.Task, task.State, task.Next})
+	}
+	section(p, "GPUs", []string{"Index", "ID", "Model", "Status", "Since", "Strikes", "Runs"}, gpus)
+	section(p, "Why, and What Next", []string{"Index", "Why", "Next"}, concerns)
+	section(p, "Tasks", []string{"Allocation", "Namespace", "Job", "Task", "State", "Next"}, tasks)
+}
+
+func section(p *term.Printer, title string, header []string, rows [][]any) {
+	if len(rows) > 0 {
+		p.Heading(title)
+		p.Table(header, rows)
+	}
+}
