@@ -30,10 +30,10 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 func (c *Client) Follow(ctx context.Context, attempt health.Attempt) (devices []string, err error) {
 	id := attempt.Alloc
 	err = poll(ctx, func() (bool, error) {
-		alloc, err := c.allocation(ctx, attempt.Namespace, id)
+		alloc, err := c.linked(ctx, attempt.Namespace, id)
 		for err == nil && alloc.NextAllocation != "" {
 			id = alloc.NextAllocation
-			alloc, err = c.allocation(ctx, attempt.Namespace, id)
+			alloc, err = c.linked(ctx, attempt.Namespace, id)
 		}
 		// A failed allocation may be replaced at any time, so that is no end.
 		if err != nil || !alloc.ended() || alloc.failed() {
@@ -51,7 +51,7 @@ func (c *Client) Follow(ctx context.Context, attempt health.Attempt) (devices []
 // replaced or will not be. It returns "" unless work was lost.
 func (c *Client) Outcome(ctx context.Context, attempt health.Attempt) (outcome health.Outcome, err error) {
 	err = poll(ctx, func() (bool, error) {
-		alloc, err := c.allocation(ctx, attempt.Namespace, attempt.Alloc)
+		alloc, err := c.linked(ctx, attempt.Namespace, attempt.Alloc)
 		if err != nil || !alloc.ended() || alloc.outcome() == "" {
 			return err == nil && alloc.ended(), err
 		}
@@ -65,7 +65,7 @@ func (c *Client) Outcome(ctx context.Context, attempt health.Attempt) (outcome h
 			return false, nil
 		}
 		// An evaluation may have replaced it between the two reads.
-		if alloc, err = c.allocation(ctx, attempt.Namespace, attempt.Alloc); err == nil {
+		if alloc, err = c.linked(ctx, attempt.Namespace, attempt.Alloc); err == nil {
 			outcome = alloc.outcome()
 		}
 		return true, err

@@ -66,10 +66,17 @@ func (c *Client) predecessors(ctx context.Context, alloc *allocation) iter.Seq2[
 	return func(yield func(*allocation, error) bool) {
 		current := alloc
 		for range maxLineage {
-			if current.PreviousAllocation == "" || time.Since(time.Unix(0, current.CreateTime)) >= health.Memory {
+			if time.Since(time.Unix(0, current.CreateTime)) >= health.Memory {
 				return
 			}
-			earlier, err := c.allocation(ctx, alloc.Namespace, current.PreviousAllocation)
+			id, err := c.previous(ctx, current)
+			if err != nil {
+				yield(nil, err)
+			}
+			if id == "" {
+				return
+			}
+			earlier, err := c.allocation(ctx, alloc.Namespace, id)
 			if errors.Is(err, ErrNotFound) || err == nil && earlier.jobRef() != alloc.jobRef() {
 				return
 			}

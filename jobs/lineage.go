@@ -1,0 +1,55 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+)
+
+// Nomad 1.6 does not link a failed allocation to a replacement that had to wait
+// for room. It marks the failed one stopped, and later places one of the same
+// name as if it were the first.
+
+// previous returns the id of the allocation that alloc replaces, or "".
+func (c *Client) previous(ctx context.Context, alloc *allocation) (string, error) {
+	if alloc.PreviousAllocation != "" {
+		return alloc.PreviousAllocation, nil
+	}
+	row, i, err := c.namesakes(ctx, alloc)
+	if i < 1 || !leftUnlinked(row[i-1]) {
+		return "", err
+	}
+	return row[i-1].ID, nil
+}
+
+// linked reads an allocation, with NextAllocation set if it has been replaced.
+func (c *Client) linked(ctx context.Context, namespace, id string) (*allocation, error) {
+	alloc, err := c.allocation(ctx, namespace, id)
+	if err != nil || alloc.NextAllocation != "" || !alloc.failed() || !alloc.unwanted() {
+		return alloc, err
+	}
+	row, i, err := c.namesakes(ctx, alloc)
+	if i >= 0 && i+1 < len(row) {
+		alloc.NextAllocation = row[i+1].ID
+	}
+	return alloc, err
+}
+
+func leftUnlinked(a *api.AllocationListStub) bool {
+	return a.ClientStatus == api.AllocClientStatusFailed && a.DesiredStatus != api.AllocDesiredStatusRun && a.NextAllocation == ""
+}
+
+// namesakes returns the allocations that have held alloc's place in its job,
+// oldest first, and alloc's index among them, or -1.
+func (c *Client) namesakes(ctx context.Context, alloc *allocation) (row []*api.AllocationListStub, index int, err error) {
+	if _, err := c.get(ctx, request{namespace: alloc.Namespace}, jobPath(health.Attempt{Job: alloc.JobID}, "allocations"), &row); err != nil {
+		return nil, -1, ignoreNotFound(err)
+	}
+	row = slices.DeleteFunc(row, func(a *api.AllocationListStub) bool { return a.Name != alloc.Name })
+	slices.SortFunc(row, func(a, b *api.AllocationListStub) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+	return row, slices.IndexFunc(row, func(a *api.AllocationListStub) bool { return a.ID == alloc.ID }), nil
+}
