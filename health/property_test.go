@@ -348,6 +348,8 @@ func (w *world) checkTasks(before State) {
 		gpu := w.state.GPUs[task.GPUs[0]]
 		entered := before.Tasks[id] == nil || before.Tasks[id].Phase != task.Phase
 		unguarded := gpu.Outage.Unseen && !w.state.Fence.Closed && w.now.Sub(gpu.Outage.Began) < FingerprintWindow
+		// A reset waits for a refusal, and so begins in the same step.
+		unguarded = unguarded && (!gpu.Resetting || !gpu.Outage.Began.Equal(w.now))
 		switch {
 		case task.Phase == Running && (gpu.Probing || gpu.Resetting):
 			w.t.Fatalf("%s is probed or reset beside %s", gpu.ID, id)

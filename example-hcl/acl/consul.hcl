@@ -7,8 +7,12 @@ key_prefix "nomad-cuda/" {
   policy = "write"
 }
 
-# Only operators set limits.
+# Only operators set limits, and give orders.
 key_prefix "nomad-cuda/limits/" {
+  policy = "read"
+}
+
+key_prefix "nomad-cuda/orders/" {
   policy = "read"
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"path"
 	"slices"
 
@@ -31,16 +30,13 @@ func (c *Client) Give(ctx context.Context, nodeID string, order health.Order) er
 	if err != nil {
 		return err
 	}
-	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
-		ok, response, _, err := c.api.Txn().Txn(api.TxnOps{
-			{KV: &api.KVTxnOp{Verb: api.KVSet, Key: c.key(ordersFolder, nodeID, order.ID), Value: value}},
-			{KV: &api.KVTxnOp{Verb: api.KVSet, Key: c.key(bellsFolder, nodeID), Value: []byte(order.ID)}},
-		}, q)
-		if err == nil && !ok && len(response.Errors) > 0 {
-			return api.StatusError{Code: http.StatusConflict, Body: response.Errors[0].What}
-		}
-		return err
-	})
+	failed, err := c.transact(ctx,
+		&api.KVTxnOp{Verb: api.KVSet, Key: c.key(ordersFolder, nodeID, order.ID), Value: value},
+		&api.KVTxnOp{Verb: api.KVSet, Key: c.key(bellsFolder, nodeID), Value: []byte(order.ID)},
+	)
+	if len(failed) > 0 {
+		return errors.New("consul did not take the order")
+	}
 	if errors.Is(err, ErrForbidden) {
 		return fmt.Errorf("%w; the token needs to write %s/ and %s/", err, c.key(ordersFolder), c.key(bellsFolder))
 	}

@@ -40,7 +40,7 @@ func (c *Client) sweepOrphans(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, folder := range []string{"bells", "history"} {
+	for _, folder := range []string{bellsFolder, historyFolder} {
 		names, err := c.names(ctx, folder)
 		if err != nil {
 			return err
