@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
 // Standing is what has become of an allocation that ended without success.
@@ -150,4 +152,22 @@ func (w *lostWork) settled(allocs []*api.AllocationListStub) string {
 	default:
 		return ""
 	}
+}
+
+// Unsuccessful lists the allocations of a job that failed or were stopped, and
+// are the latest of their name. An unknown job has none.
+func (c *Client) Unsuccessful(ctx context.Context, job Key) (ended []Ending, err error) {
+	allocs, err := c.allocationsOf(ctx, job)
+	seen := map[string]bool{}
+	for _, a := range slices.Backward(allocs) {
+		ending := Ending{Key: Key{a.Namespace, a.JobID}, Outcome: health.Failed, Cause: a.ClientDescription, Alloc: a.ID, Node: a.NodeName}
+		if a.ClientStatus != api.AllocClientStatusFailed {
+			ending.Outcome, ending.Cause = health.Unfinished, a.DesiredDescription
+		}
+		if !seen[a.Name] && (ending.Outcome == health.Failed || a.DesiredStatus != api.AllocDesiredStatusRun) {
+			ended = append(ended, ending)
+		}
+		seen[a.Name] = true
+	}
+	return ended, ignoreNotFound(err)
 }

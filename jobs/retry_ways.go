@@ -2,11 +2,12 @@ package jobs
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
-	"github.com/klauspost/compress/snappy"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
 )
@@ -90,10 +91,6 @@ func (c *Client) runCopy(ctx context.Context, w *lostWork) error {
 	}
 	job.ID, job.Name, job.TaskGroups = &id, &id, []*api.TaskGroup{group}
 	job.ParentID, job.Dispatched, job.DispatchIdempotencyToken, job.Periodic, job.ParameterizedJob = nil, false, nil, nil, nil
-	// Nomad shows a payload plain, but stores it as it is given and unpacks it for the task.
-	if len(job.Payload) > 0 {
-		job.Payload = snappy.Encode(nil, job.Payload)
-	}
 	group.Count, group.Scaling = new(1), nil
 	// The index is how an allocation knows its share of the work.
 	index := strings.TrimSuffix(w.Name[strings.LastIndex(w.Name, "[")+1:], "]")
@@ -102,6 +99,18 @@ func (c *Client) runCopy(ctx context.Context, w *lostWork) error {
 			task.Env = map[string]string{}
 		}
 		task.Env["NOMAD_ALLOC_INDEX"] = index
+		if task.DispatchPayload != nil && len(job.Payload) > 0 {
+			task.Templates = append(task.Templates, payloadTemplate(task.DispatchPayload.File, job.Payload))
+		}
 	}
+	job.Payload = nil
 	return c.registerOnce(ctx, &job)
+}
+
+// payloadTemplate writes what a dispatch would. Only a dispatch may carry a payload.
+func payloadTemplate(file string, payload []byte) *api.Template {
+	return &api.Template{
+		EmbeddedTmpl: new(fmt.Sprintf("{{ base64Decode %q }}", base64.StdEncoding.EncodeToString(payload))),
+		DestPath:     new(path.Join("local", file)), Perms: new("0755"), ChangeMode: new("noop"),
+	}
 }

@@ -1,7 +1,83 @@
 package main
 
-import "flag"
+import (
+	"context"
+	"flag"
+	"os"
+	"strings"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
+	"github.com/nomad-cuda/nomad-cuda/internal/term"
+	"github.com/nomad-cuda/nomad-cuda/jobs"
+	"github.com/nomad-cuda/nomad-cuda/operator/losses"
+)
 
 func failedCommand() command {
-	return command{name: "failed", define: func(*flag.FlagSet) action { return nil }}
+	return command{
+		name: "failed", operands: "[NODE]", maxArgs: 1,
+		synopsis: "List the jobs that failed or were left unfinished",
+		about: `Lists the allocations that ended without success in the last week, on NODE or anywhere, and that nothing has replaced.
+It covers every namespace, unless one is given. Put them back with nomad-cuda retry.
+
+Exits with 2 if there are any.`,
+		define: func(flags *flag.FlagSet) action {
+			nomadFlags(flags)
+			consulFlags(flags)
+			asJSON := jsonFlag(flags)
+			return func(ctx context.Context, c console, args []string) error {
+				list, err := lossList(c)
+				if err != nil {
+					return err
+				}
+				var node *string
+				if len(args) > 0 {
+					node = &args[0]
+				}
+				entries, err := list.Open(ctx, node)
+				if err != nil {
+					return err
+				}
+				err = printLosses(c.out, entries, *asJSON, []string{"Ended", "Outcome", "Standing", "Cause"}, func(e losses.Entry) []any {
+					return []any{e.At, e.Outcome, standingCell(e.Standing), e.Cause}
+				})
+				if err == nil && len(entries) > 0 {
+					return errBadNews
+				}
+				return err
+			}
+		},
+	}
+}
+
+func lossList(c console) (list losses.List, err error) {
+	list.Namespace = strings.TrimPrefix(os.Getenv("NOMAD_NAMESPACE"), "*")
+	list.Warn = c.warn
+	if list.Consul, err = consulClient(); err == nil {
+		list.Nomad, err = jobs.NewClient(endpoint.Config{})
+	}
+	return list, err
+}
+
+func (c console) warn(err error) { c.err.Line("Warning: %v", err) }
+
+// printLosses puts the given columns after those that say which job it is.
+func printLosses(out *term.Printer, entries []losses.Entry, asJSON bool, header []string, cells func(losses.Entry) []any) error {
+	if asJSON {
+		return out.JSON(append([]losses.Entry{}, entries...))
+	}
+	if len(entries) == 0 {
+		out.Line("No failed jobs")
+		return nil
+	}
+	var rows [][]any
+	for _, e := range entries {
+		rows = append(rows, append([]any{term.ShortID(e.Alloc), e.Job, e.Namespace, e.Node}, cells(e)...))
+	}
+	out.Table(append([]string{"Allocation", "Job", "Namespace", "Node"}, header...), rows)
+	return nil
+}
+
+func standingCell(s jobs.Standing) term.Toned {
+	tones := map[jobs.Standing]term.Tone{jobs.PutBack: term.Good, jobs.Lost: term.Warning, jobs.Collected: term.Bad, jobs.Stuck: term.Bad}
+	return term.Toned{Tone: tones[s], Text: string(s)}
 }
