@@ -27,7 +27,11 @@ func TestAJobThatFaultsEverywhereIsBlamed(t *testing.T) {
 					n.ConsulAddress = n.ClosedAddress
 				}
 			}})
-			buggy := c.shell("buggy/../job", faultsEverywhere)
+			id := "buggy/../job"
+			if !c.NomadVersion.AtLeast(1, 9) {
+				id = "buggy/job" // its API would take the other for "job"
+			}
+			buggy := c.shell(id, faultsEverywhere)
 			buggy.awaitEvents(1, "the job is to blame", "illegal memory access")
 			buggy.awaitDead()
 			buggy.wantAllocs("failed", "failed")

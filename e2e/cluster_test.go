@@ -40,11 +40,17 @@ type cluster struct {
 	t testing.TB
 }
 
-// start gives a test its own cluster, and runs it beside the others. It returns
-// when the start-up probes are over, so that a fault meets the intended context.
+// start gives a test its own cluster, and runs it beside the others.
 func start(t *testing.T, config lab.Config) *cluster {
 	t.Helper()
 	t.Parallel()
+	return startAlone(t, config)
+}
+
+// startAlone returns when the start-up probes are over, so that a fault meets
+// the intended context.
+func startAlone(t testing.TB, config lab.Config) *cluster {
+	t.Helper()
 	c := &cluster{labtest.Start(t, config), t}
 	for _, node := range c.Nodes {
 		c.await("the start-up probes on "+node.Name, func() bool {
@@ -101,6 +107,10 @@ func (c *cluster) wantText(what, got string, want ...string) {
 		}
 	}
 }
+
+// forgetsReschedules says whether this Nomad counts a job's reschedule attempts
+// afresh each time that a replacement has to wait for room.
+func (c *cluster) forgetsReschedules() bool { return !c.NomadVersion.AtLeast(1, 9) }
 
 func (c *cluster) nodeInfo(node *lab.Node) *api.Node {
 	c.t.Helper()

@@ -168,7 +168,9 @@ func TestLimitsHold(t *testing.T) {
 
 	hog := c.shell("hog", "exec tail /dev/zero", small, noRestarts, noReschedule)
 	forks := c.shell("forks", "for i in $(seq 30); do sleep 60 & echo started $i; done", small, noRestarts, noReschedule)
-	spins := c.shell("spins", "while :; do :; done & while :; do :; done", small)
+	spins := c.shell("spins", "while :; do :; done & while :; do :; done", small,
+		// So little that even a busy machine could give it more.
+		withTask(func(task *api.Task) { task.Resources.CPU = new(100) }))
 
 	hog.awaitEvents(0, "had run out of memory")
 	if !slices.ContainsFunc(hog.await(0, "failed").TaskStates[taskName].Events, func(e *api.TaskEvent) bool { return e.Details["oom_killed"] == "true" }) {

@@ -145,6 +145,10 @@ func TestABadBatchCannotCloseTheCluster(t *testing.T) {
 	for _, j := range bad {
 		c.await(j.id+" to fail for good", func() bool {
 			closedNodes()
+			if c.forgetsReschedules() && len(j.allocs()) > 2 {
+				// It goes round for as long as the others keep the cluster full.
+				return true
+			}
 			info, _, err := c.Nomad.Jobs().Info(j.id, nil)
 			c.check(err)
 			return *info.Status == "dead"

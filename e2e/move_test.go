@@ -139,6 +139,9 @@ func TestMovesEndWhereTheJobSaysSo(t *testing.T) {
 		g.inject(simgpu.Poison)
 	}
 	bounded.awaitEvents(1, "max_moves (1) is used up")
+	if c.forgetsReschedules() {
+		return // Nomad's own reschedule may run it once more
+	}
 	bounded.awaitDead()
 	bounded.wantAllocs("failed", "failed")
 }

@@ -121,6 +121,9 @@ func (l *Lab) clientHCL(n *Node) string {
 	denied := deniedFingerprinters
 	if l.config.SharedClass {
 		denied += ",signal" // it lists the signals in a different order each time
+		if !l.NomadVersion.AtLeast(1, 10) {
+			denied += ",nomad" // it makes the node's address part of its class
+		}
 	}
 	gpus := max(n.config.Sim.GPUs, 8)
 	m := n.machine
