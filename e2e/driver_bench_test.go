@@ -15,47 +15,49 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
-	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 )
 
-func BenchmarkBesideRawExec(b *testing.B) {
-	if os.Geteuid() != 0 {
-		b.Skip("only root can read a supervisor's memory map")
-	}
-	const tasks = 20
-	c := &cluster{labtest.Start(b, lab.Config{Nodes: 1, GPUs: 2}), b}
-	drivers := map[string][]jobOption{"cuda": nil, "raw_exec": {viaRawExec}}
-	for name, options := range drivers {
+var bothDrivers = map[string][]jobOption{"cuda": nil, "raw_exec": {viaRawExec}}
+
+func BenchmarkTaskStart(b *testing.B) {
+	const rounds = 40
+	c := startAlone(b, lab.Config{Nodes: 1, GPUs: 2})
+	for name, options := range bothDrivers {
 		c.shell(name, "date +%s%N > local/started", append(options, func(job *api.Job, _ *api.TaskGroup, _ *api.Task) {
 			job.ParameterizedJob = &api.ParameterizedJobConfig{}
 		})...)
 	}
-	starts := map[string][]time.Duration{}
-	for b.Loop() {
-		for name := range drivers {
-			starts[name] = append(starts[name], c.dispatchToStart(name))
-		}
+	var ours, theirs timings
+	for range rounds {
+		ours, theirs = append(ours, c.dispatchToStart("cuda")), append(theirs, c.dispatchToStart("raw_exec"))
 	}
 
-	for name, options := range drivers {
-		j := c.shell("idle-"+name, "exec sleep infinity", append(options, noGPU, count(tasks))...)
+	ours.report(b, "cuda-start")
+	theirs.report(b, "raw_exec-start")
+	if ours.median() > theirs.median() {
+		b.Error("a start is slower than with raw_exec")
+	}
+}
+
+func BenchmarkTaskMemory(b *testing.B) {
+	if os.Geteuid() != 0 {
+		b.Skip("only root can read a supervisor's memory map")
+	}
+	const tasks = 20
+	c := startAlone(b, lab.Config{Nodes: 1, GPUs: 2})
+	for name, options := range bothDrivers {
+		j := c.shell(name, "exec sleep infinity", append(options, noGPU, count(tasks))...)
 		for n := range tasks {
 			j.await(n, "running")
 		}
 	}
 	supervisor, executor := c.meanPSS("supervise", tasks), c.meanPSS("executor", tasks)
-	ours, theirs := median(starts["cuda"]), median(starts["raw_exec"])
 
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(supervisor, "supervisor-MB")
 	b.ReportMetric(executor, "executor-MB")
-	b.ReportMetric(ours.Seconds()*1000, "cuda-start-ms")
-	b.ReportMetric(theirs.Seconds()*1000, "raw_exec-start-ms")
 	if supervisor > executor/4 {
 		b.Errorf("a supervisor takes %.1f MB, over a quarter of an executor's %.1f", supervisor, executor)
-	}
-	if ours > theirs {
-		b.Errorf("a start takes %v, and with raw_exec %v", ours, theirs)
 	}
 }
 
@@ -90,8 +92,4 @@ func (c *cluster) meanPSS(argument string, want int) float64 {
 		bytes += memory.Pss
 	}
 	return float64(bytes) / float64(want) / 1e6
-}
-
-func median(values []time.Duration) time.Duration {
-	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
