@@ -102,9 +102,14 @@ func TestFaultsWhileTheAgentIsDownAreJudged(t *testing.T) {
 
 func TestStoredStateThatCannotBeRead(t *testing.T) {
 	const newer = `{"version":99,"data":{}}`
-	stored := []string{`{"version":1,"data":{"heal`, newer}
-	c := start(t, lab.Config{Nodes: 2, GPUs: 1, DriverHCL: quickRecovery, Node: func(n *lab.NodeConfig) {
-		n.Degraded = n.Index == 1
+	stored := []string{
+		`{"version":1,"data":{"heal`, newer, `{"version":1,"data":null}`,
+		`{"version":1,"data":{"inventory":{"devices":[{"id":"GPU-a"}]},"health":{"gpus":{"GPU-a":null}}}}`,
+	}
+	c := start(t, lab.Config{Nodes: len(stored), GPUs: 1, DriverHCL: slowRecovery, Node: func(n *lab.NodeConfig) {
+		if n.Degraded = n.Index == 1; n.Index == 0 {
+			n.DriverHCL = quickRecovery
+		}
 		n.Prepare = func(node *lab.Node) error {
 			if err := os.MkdirAll(node.StateDir, 0o700); err != nil {
 				return err
@@ -113,6 +118,13 @@ func TestStoredStateThatCannotBeRead(t *testing.T) {
 		}
 	}})
 
+	// The lab has waited only for the device plugin's first word of them.
+	for _, g := range []gpu{c.gpu(2, 0), c.gpu(3, 0)} {
+		if g.shown().Healthy {
+			t.Errorf("%v is shown healthy", g)
+		}
+		g.awaitUnhealthy("stored state was lost")
+	}
 	corrupt := c.gpu(0, 0)
 	corrupt.awaitProbation()
 	c.wantText("the history", corrupt.history(), "stored state was lost", "3 probes passed")

@@ -20,11 +20,8 @@ func (c *Client) family(job health.JobRef) string {
 // PublishFault adds a fault to its job's record, or updates it. An allocation
 // has one node, so each key has one writer.
 func (c *Client) PublishFault(ctx context.Context, fault health.JobFault) error {
-	value, err := faultFormat.Encode(fault)
-	if err != nil {
-		return err
-	}
-	return c.put(ctx, c.family(fault.Job)+"/"+fault.Alloc, value)
+	_, err := replace(ctx, c, c.family(fault.Job)+"/"+fault.Alloc, faultFormat, fault, true)
+	return err
 }
 
 // Faults returns the records of a job and its siblings. It passes over entries

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +18,7 @@ const spareSize = 1 << 20
 // would stay ineligible for good.
 //
 // Its first line is empty, or is newer than the state file. A write that is torn
-// does not decode, and the state file stands.
+// does not decode, and then the state file is known to be out of date.
 type spare struct {
 	path string
 	// ready is set while it is known to be allocated and empty.
@@ -58,9 +60,14 @@ func readSpare(path string) (Node, error) {
 		return Node{}, err
 	}
 	defer file.Close()
-	line, err := bufio.NewReader(file).ReadBytes('\n')
-	if err != nil {
-		return Node{}, err
+	// The line ends at the first error too, and Decode judges what there is.
+	line, _ := bufio.NewReader(file).ReadBytes('\n')
+	if len(bytes.Trim(line, "\x00\n")) == 0 {
+		return Node{}, fs.ErrNotExist
 	}
-	return nodeFormat.Decode(line)
+	node, err := nodeFormat.Decode(line)
+	if err != nil {
+		return Node{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return node, nil
 }

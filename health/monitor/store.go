@@ -85,10 +85,19 @@ func (s *store) load(log hclog.Logger) (Node, error) {
 
 // readNode returns the latest stored state.
 func readNode(dir string) (Node, error) {
-	if node, err := readSpare(filepath.Join(dir, spareFile)); err == nil || errors.Is(err, record.ErrNewer) {
+	node, err := nodeFormat.Read(filepath.Join(dir, stateFile))
+	later, errLater := readSpare(filepath.Join(dir, spareFile))
+	switch torn := errors.Is(errLater, record.ErrCorrupt); {
+	case errors.Is(err, record.ErrNewer):
+		return Node{}, err
+	case torn && err == nil:
+		node.Health = node.Health.Outdated(time.Now())
+		return node, nil
+	case torn, errLater == nil, errors.Is(errLater, record.ErrNewer):
+		return later, errLater
+	default:
 		return node, err
 	}
-	return nodeFormat.Read(filepath.Join(dir, stateFile))
 }
 
 // save reports whether the state would outlast a crash. That can be so even with

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 
 	"github.com/google/renameio/v2"
 )
@@ -22,7 +23,8 @@ type envelope[T any] struct {
 	Data    T   `json:"data"`
 }
 
-// Format is a version of the documents that hold a T.
+// Format is a version of the documents that hold a T. If T has a method
+// Validate() error, a document that fails it is corrupt.
 type Format[T any] struct {
 	Version int
 }
@@ -45,13 +47,27 @@ func (f Format[T]) Decode(document []byte) (T, error) {
 	case outer.Version < 1:
 		err = errors.New("it has no version")
 	default:
-		err = json.Unmarshal(outer.Data, &value)
+		err = decodeData(outer.Data, &value)
 	}
 	if err != nil {
 		var none T
 		return none, fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
 	return value, nil
+}
+
+func decodeData[T any](data []byte, value *T) error {
+	// Unmarshal takes null for any type, but only a nil slice or map is written so.
+	if kind := reflect.TypeFor[T]().Kind(); string(data) == "null" && kind != reflect.Slice && kind != reflect.Map {
+		return errors.New("it has no data")
+	}
+	if err := json.Unmarshal(data, value); err != nil {
+		return err
+	}
+	if v, ok := any(value).(interface{ Validate() error }); ok {
+		return v.Validate()
+	}
+	return nil
 }
 
 // Read decodes a file.

@@ -18,7 +18,7 @@ func TestOnlyKnownVersionsOpen(t *testing.T) {
 	if _, err := (Format[string]{Version: 1}).Read(path); !errors.Is(err, ErrNewer) {
 		t.Errorf("an older reader gave %v", err)
 	}
-	for _, document := range []string{``, `{"version":1,"da`, `{"data":7}`, `{"version":1}`, `{"version":1,"data":"x"}`} {
+	for _, document := range []string{``, `{"version":1,"da`, `{"data":7}`, `{"version":1}`, `{"version":1,"data": null}`, `{"version":1,"data":"x"}`} {
 		if _, err := (Format[int]{Version: 1}).Decode([]byte(document)); !errors.Is(err, ErrCorrupt) {
 			t.Errorf("%q gave %v", document, err)
 		}

@@ -1,0 +1,25 @@
+package health
+
+import (
+	"testing"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/frozen"
+)
+
+// A record that holds an unknown word still decodes, and then means nothing.
+func TestStoredWordsKeepTheirMeaning(t *testing.T) {
+	frozen.Keeps(t, frozen.File(t, "v1/words.json"), map[string][]any{
+		"gpu":        {Healthy, Quarantined, Probation, Retired, Drained},
+		"node":       {NodeOpen, NodeTripped, NodeProbation},
+		"count":      {Counting, Reviewing, Claiming},
+		"fence":      {FenceStill, FenceRaising, FenceLifting},
+		"task":       {Waiting, Refused, Running, Inspecting, Held, Released},
+		"move":       {Judging, Failing, Replacing, Unwatched},
+		"fault":      {Killed, Sticky, Device, Broken, HeldMemory, FilledDisk},
+		"finding":    {Unprobed, GPUSound, GPUAtFault},
+		"cause":      {Invalid, OutOfGPUMemory, Temporary},
+		"cuda":       {MayHoldContext, ReleasedContext},
+		"outcome":    {Failed, Unfinished},
+		"annotation": {AnnotationMove, AnnotationSuspectOn, AnnotationFilledDisk, AnnotationExcused},
+	})
+}

@@ -1,0 +1,39 @@
+package solver
+
+import (
+	"bytes"
+	"math"
+	"testing"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/frozen"
+	"github.com/nomad-cuda/nomad-cuda/solver/mps"
+)
+
+// releasedAt is the iteration of the released checkpoints, of 450 in all.
+const releasedAt = 405
+
+func newReleased(t *testing.T) *checkpointed {
+	c := newCheckpointed(t)
+	c.config.CheckpointDir = frozen.Dir(t, "v1/solver")
+	var err error
+	if c.model, err = mps.Read(t.Context(), bytes.NewReader(frozen.File(t, "v1/solver/model.mps")), mps.Options{}); err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestReleasedCheckpointsResume(t *testing.T) {
+	const optimum = 50.58745304263885 // stated in the model's file
+	onBothBackends(t, func(t *testing.T, b Backend) {
+		for _, skipPresolve := range []bool{false, true} {
+			c := newReleased(t)
+			c.config.SkipPresolve = skipPresolve
+			r := c.expect(b, never, Optimal, releasedAt)
+			// The method gets there from any start. Only its speed shows that the
+			// vectors still mean what they did.
+			if math.Abs(r.Solution.Objective-optimum) > 1e-6 || r.Iterations > releasedAt+releasedAt/3 {
+				t.Errorf("without presolve: %t; it reached %v at iteration %d", skipPresolve, r.Solution.Objective, r.Iterations)
+			}
+		}
+	})
+}
