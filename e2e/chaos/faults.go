@@ -145,7 +145,7 @@ func killSupervisor(at sighting) error {
 		if p.PID != pid {
 			continue
 		}
-		if pid = p.Parent; len(p.Args) > 1 && p.Args[1] == supervisor.Role {
+		if pid = p.Parent; slices.Contains(p.Args, supervisor.Role) {
 			process, _ := os.FindProcess(p.PID) // never fails on Unix
 			if errors.Join(process.Kill(), process.Release()) == nil {
 				return nil

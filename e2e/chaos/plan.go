@@ -55,8 +55,10 @@ type Job struct {
 	Long bool
 	// NoRestarts and Unlimited replace Nomad's restart and reschedule policies.
 	NoRestarts, Unlimited bool
-	// CancelAfter counts from its submission. It is 0 for a job that is to finish.
-	CancelAfter time.Duration
+	// CancelAfter is 0 for a job that is to finish. It counts from the submission,
+	// or with CancelAtWork from when the job is first seen on a GPU.
+	CancelAfter  time.Duration
+	CancelAtWork bool
 }
 
 // Fault befalls the place where a job runs, or what that place depends on.
@@ -128,7 +130,7 @@ func (d dice) job(n int) Job {
 		Command: d.oneIn(3), Long: d.oneIn(20), NoRestarts: d.oneIn(3), Unlimited: d.oneIn(3),
 	}
 	if d.oneIn(12) {
-		job.Long, job.CancelAfter = true, d.between(time.Millisecond, 3*time.Second)
+		job.Long, job.CancelAfter, job.CancelAtWork = true, d.between(time.Millisecond, 2*time.Second), d.oneIn(2)
 	}
 	return job
 }

@@ -22,7 +22,9 @@ func write(ctx context.Context) *api.WriteOptions { return new(api.WriteOptions)
 // for too long, which is for the checker to judge.
 func (r *run) feed(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
+	queueing, queueEnded := context.WithCancel(ctx)
 	group.Go(func() error {
+		defer queueEnded()
 		submitted, ended := 0, 0
 		for moved := time.Now(); ended < len(r.Plan.Jobs) && wait.For(ctx, pollPeriod); {
 			if time.Since(moved) > r.Patience {
@@ -41,7 +43,7 @@ func (r *run) feed(ctx context.Context) error {
 					return fmt.Errorf("submitting %s: %w", job.ID, err)
 				}
 				if submitted++; job.CancelAfter > 0 {
-					group.Go(func() error { return r.cancel(ctx, job) })
+					group.Go(func() error { return r.cancel(ctx, queueing, job) })
 				}
 			}
 		}
@@ -58,7 +60,12 @@ func (r *run) submit(ctx context.Context, job Job) error {
 	})
 }
 
-func (r *run) cancel(ctx context.Context, job Job) error {
+func (r *run) cancel(ctx, queueing context.Context, job Job) error {
+	if job.CancelAtWork {
+		if _, found := r.sight(queueing, job.ID); !found {
+			return nil
+		}
+	}
 	wait.For(ctx, job.CancelAfter)
 	r.mu.Lock()
 	r.cancelled[job.ID] = true
