@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -148,39 +147,4 @@ func cgroupsOf(node *lab.Node, allocs []*api.AllocationListStub) (left []string)
 		}
 	}
 	return left
-}
-
-// readAnswers fetches what the complete allocations have left, as a user would.
-func (r *run) readAnswers(ctx context.Context, jobs []check.Job) error {
-	for _, job := range jobs {
-		for i, alloc := range job.Allocs {
-			if alloc.Status != api.AllocClientStatusComplete {
-				continue
-			}
-			solution, err := r.readFile(ctx, alloc, answerFile)
-			var log string
-			if err == nil && i > 0 {
-				log, err = r.readFile(ctx, alloc, "alloc/logs/"+taskName+".stderr.0")
-			}
-			// A node may never have heard of an allocation that was cancelled at once.
-			if err != nil && !job.Cancelled {
-				return fmt.Errorf("reading the answer of %s: %w", job.ID, err)
-			}
-			job.Allocs[i].Answer, job.Allocs[i].Resumed = parseAnswer(solution), strings.Contains(log, "Resumed from iteration")
-		}
-	}
-	return nil
-}
-
-// readFile returns nothing for a file that does not exist.
-func (r *run) readFile(ctx context.Context, alloc check.Alloc, path string) (string, error) {
-	body, err := r.lab.Nomad.Raw().Response("/v1/client/fs/cat/"+alloc.ID+"?path="+path, query(ctx))
-	if err != nil && strings.Contains(err.Error(), "no such file") {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	defer body.Close()
-	content, err := io.ReadAll(body)
-	return string(content), err
 }

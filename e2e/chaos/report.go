@@ -3,6 +3,7 @@ package chaos
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,12 +28,7 @@ func Explain(records check.Records, violations []check.Violation) string {
 		}
 		fmt.Fprintln(&b, v)
 		if i := slices.IndexFunc(records.Jobs, func(j check.Job) bool { return j.ID == v.Job }); i >= 0 {
-			for _, alloc := range records.Jobs[i].Allocs {
-				fmt.Fprintf(&b, "    allocation %.8s on %s, %s\n", alloc.ID, alloc.Node, alloc.Status)
-				for _, event := range alloc.Events {
-					fmt.Fprintf(&b, "        %s\n", event)
-				}
-			}
+			explainJob(&b, records.Jobs[i])
 		}
 	}
 	fmt.Fprintln(&b, "The faults:")
@@ -44,6 +40,14 @@ func Explain(records check.Records, violations []check.Violation) string {
 		}
 	}
 	return b.String()
+}
+
+func explainJob(w io.Writer, job check.Job) {
+	const indent, lastEvaluations = "\n        ", 4
+	for _, alloc := range job.Allocs {
+		fmt.Fprintf(w, "    allocation %.8s on %s, %s%s%s\n", alloc.ID, alloc.Node, alloc.Status, indent, strings.Join(alloc.Events, indent))
+	}
+	fmt.Fprintf(w, "    its last evaluations%s%s\n", indent, strings.Join(job.Evaluations[max(0, len(job.Evaluations)-lastEvaluations):], indent))
 }
 
 func save(dir string, records check.Records) error {

@@ -136,7 +136,7 @@ func (r *run) settle(ctx context.Context) (check.Records, error) {
 			if err != nil {
 				return records, err
 			}
-			return records, r.readAnswers(ctx, records.Jobs)
+			return records, errors.Join(r.readAnswers(ctx, records.Jobs), r.readEvaluations(ctx, records.Jobs))
 		}
 	}
 	return check.Records{}, ctx.Err()

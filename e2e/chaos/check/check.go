@@ -67,6 +67,9 @@ func lost(r Records) (found report) {
 func twice(r Records) (found report) {
 	byJob := r.contextsByJob()
 	for _, job := range r.Jobs {
+		if n := count(job.Allocs, func(a Alloc) bool { return a.Status == complete && a.Answer != nil }); n > 1 {
+			found.add(Twice, job.ID, "%s ran to completion %d times", job.ID, n)
+		}
 		contexts := byJob[job.ID]
 		for i, a := range contexts {
 			for _, b := range contexts[i+1:] {

@@ -71,6 +71,7 @@ func TestEachChangeToASoundRun(t *testing.T) {
 		{"a complete job is listed", func(r *run) { r.b.Listed = "exit code 1" }, check.Lost, "exit code 1"},
 
 		{"copies overlap", func(r *run) { r.good.Contexts[1].Opened = at(11) }, check.Twice, "a1"},
+		{"a job completes twice", func(r *run) { r.a.Allocs[0].Status, r.a.Allocs[0].Answer = "complete", new(1000.0) }, check.Twice, "2 times"},
 		{"copies touch", func(r *run) { r.good.Contexts[1].Opened = at(12) }, "", ""},
 		{"one allocation has two", func(r *run) { r.good.Contexts = append(r.good.Contexts, task("a", "a2", 15, 17)) }, check.Twice, "a2"},
 

@@ -23,6 +23,8 @@ type Job struct {
 	Cancelled bool
 	// Allocs are Nomad's, oldest first.
 	Allocs []Alloc
+	// Evaluations are for the reader of a report.
+	Evaluations []string
 	// Listed is the cause under which Consul lists it as failed, if it does.
 	Listed string `json:",omitempty"`
 }
