@@ -1,0 +1,84 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
+)
+
+func TestNomadsOwnDrainLosesNoWork(t *testing.T) {
+	t.Parallel()
+	for name, drain := range map[string]struct {
+		flags  []string
+		forced bool
+	}{
+		"with a deadline": {flags: []string{"-deadline", "25s"}},
+		"forced":          {flags: []string{"-force"}, forced: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := start(t, lab.Config{Nodes: 2, GPUs: 2, DriverHCL: slowRecovery})
+			for round, full := range []bool{false, true} {
+				c.drainWithWork(c.Nodes[round], c.Nodes[1-round], full, drain.forced, drain.flags)
+			}
+			for _, node := range c.Nodes {
+				if state := c.state(node); len(state.Losses) > 0 {
+					t.Errorf("%s lists %+v as lost", node.Name, state.Losses)
+				}
+			}
+			c.wantNoneOutBut()
+		})
+	}
+}
+
+// drainWithWork drains a node that has a solve, a command, and an allocation whose
+// task has yet to start. With full, the other node opens only afterwards.
+func (c *cluster) drainWithWork(from, to *lab.Node, full, forced bool, flags []string) {
+	open := func(node *lab.Node, eligible bool) {
+		_, err := c.Nomad.Nodes().ToggleEligibility(node.ID, eligible, nil)
+		c.check(err)
+	}
+	open(from, true)
+	open(to, false)
+	c.setLaunchDelay(4 * time.Millisecond)
+	block := map[string]any{"model": "local/chain.mps", "tolerance": 1e-8, "presolve": false}
+	solve := c.submit("solve-"+from.Name, solveConfig(block), withFile("local/chain.mps", chainModel()), keepingData)
+	command := c.shell("command-"+from.Name, `[ "$NODE" = `+to.Name+` ] || exec sleep infinity`, withEnv("NODE", "${node.unique.name}"))
+	all := []job{solve, command}
+	if forced {
+		late := c.shell("late-"+from.Name, "true", noGPU, withFile("local/gate", `{{ key "nomad-cuda/gate-`+from.Name+`" }}`))
+		late.awaitEvents(0, "Missing")
+		all = append(all, late)
+	}
+	solve.awaitIterations(0)
+	command.await(0, "running")
+
+	open(to, !full)
+	_, err := c.RunNomad(c.t.Context(), append(append([]string{"node", "drain", "-enable", "-yes"}, flags...), from.ID)...)
+	c.check(err)
+	c.await("the node to have done its part", func() bool {
+		state := c.state(from)
+		return len(state.Tasks)+len(state.Moves) == 0 && state.Nomad.RescueSince.IsZero() && !state.Nomad.LastDrain.IsZero()
+	})
+	c.speedUp()
+	c.putKey("gate-"+from.Name, "open")
+	open(to, true)
+
+	for _, j := range all {
+		if alloc := j.await(1, api.AllocClientStatusComplete); alloc.NodeID != to.ID || len(j.allocs()) != 2 {
+			c.t.Errorf("%s did not run once more, on %s:\n%s", j.id, to.Name, c.summary())
+		}
+	}
+	// Nomad carries an allocation's data only to a replacement that it links to it.
+	replacement := solve.alloc(1)
+	result := c.awaitOutput(replacement, "stdout", "}\n")
+	if linked := !forced && (!full || c.NomadVersion.AtLeast(1, 9)); linked {
+		c.wantResumed(result)
+	} else {
+		c.wantOptimum(result, chainLength)
+	}
+}
