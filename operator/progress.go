@@ -55,7 +55,7 @@ func (e *Errand) judge(receipt health.Receipt) (Outcome, string) {
 	case e.Order.Verb == health.VerbDrain:
 		return t.judgeDrain()
 	case e.Order.Verb == health.VerbResume:
-		return t.judgeResume()
+		return t.judgeResume(receipt.At)
 	default:
 		return Done, fmt.Sprintf("%s: %s", t, receipt.Detail)
 	}
@@ -76,7 +76,7 @@ func (t Target) judgeDrain() (Outcome, string) {
 	}
 }
 
-func (t Target) judgeResume() (Outcome, string) {
+func (t Target) judgeResume(ordered time.Time) (Outcome, string) {
 	node := t.Node
 	switch {
 	case node.Status == fleet.NodeDrained:
@@ -88,6 +88,10 @@ func (t Target) judgeResume() (Outcome, string) {
 	}
 	var out []fleet.GPURecord
 	for _, gpu := range t.GPUs() {
+		if t.GPU == "" && !gpu.Since.Equal(ordered) {
+			// It has returned, or is out for a reason of its own.
+			continue
+		}
 		busy := len(Target{node, gpu.ID}.tasks()) > 0
 		if gpu.Status == health.Quarantined && !gpu.FailingProbes && !busy {
 			return "", ""

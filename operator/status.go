@@ -21,38 +21,34 @@ const (
 
 // Concern is something on a node that is not simply well.
 type Concern struct {
-	// GPU is empty for the node itself.
-	GPU, Status string
-	Since       time.Time
-	Why, Next   string
+	Subject, Status string
+	Since           time.Time
+	Why, Next       string
+}
+
+func (n Node) concernFor(gpu fleet.GPURecord) Concern {
+	// The record of an earlier release has only a description.
+	return Concern{Target{n, gpu.ID}.String(), string(gpu.Status), gpu.Since, cmp.Or(gpu.Why, gpu.Description), gpu.Next}
 }
 
 // Concerns lists all that is amiss with a target. Probation alone is not.
 func (t Target) Concerns() []Concern {
 	node := t.Node
 	if node.Stale {
-		return []Concern{{Status: stale, Why: staleWhy, Next: staleNext}}
+		return []Concern{{Subject: node.name(), Status: stale, Why: staleWhy, Next: staleNext}}
 	}
 	var concerns []Concern
 	if node.Status == fleet.NodeDrained || node.Status == string(health.NodeTripped) || node.Nomad != "" || len(node.Warnings) > 0 {
-		concerns = append(concerns, Concern{"", node.standing(), node.Since, node.why(), node.Next})
+		concerns = append(concerns, Concern{node.name(), node.standing(), node.Since, node.why(), node.Next})
 	}
 	for _, gpu := range t.GPUs() {
 		// The node's own line speaks for those that are drained with it.
 		withNode := gpu.Status == health.Drained && node.Status == fleet.NodeDrained
 		if !withNode && (!gpu.InService() || gpu.Why != "") {
-			concerns = append(concerns, Concern{gpu.ID, string(gpu.Status), gpu.Since, why(gpu), gpu.Next})
+			concerns = append(concerns, node.concernFor(gpu))
 		}
 	}
 	return concerns
-}
-
-// why also serves the record of a release that wrote only a description.
-func why(gpu fleet.GPURecord) string {
-	if gpu.InService() {
-		return gpu.Why
-	}
-	return cmp.Or(gpu.Why, gpu.Description)
 }
 
 func (n Node) standing() string {
@@ -103,7 +99,8 @@ func (n Node) failures() string {
 // PrintFleet lists the nodes. What needs attention comes last, where a long list
 // leaves it on the screen.
 func PrintFleet(p *term.Printer, nodes []Node) {
-	var rows, concerns [][]any
+	var rows [][]any
+	var concerns []Concern
 	nodesBy, gpusBy := map[string]int{}, map[string]int{}
 	for _, node := range nodes {
 		rows = append(rows, []any{term.ShortID(node.ID), node.Name, toned(node.standing()), node.inService(), len(node.Tasks), node.failures()})
@@ -115,17 +112,30 @@ func PrintFleet(p *term.Printer, nodes []Node) {
 				gpusBy[string(gpu.Status)]++
 			}
 		}
-		for _, c := range (Target{Node: node}).Concerns() {
-			concerns = append(concerns, []any{node.Name, cmp.Or(shortGPU(c.GPU), "-"), toned(c.Status), c.Since, c.Why, c.Next})
-		}
+		concerns = append(concerns, Target{Node: node}.Concerns()...)
 	}
 	p.Table([]string{"ID", "Name", "Status", "GPUs In Service", "Tasks", "Failures/Limit"}, rows)
 	p.Heading("Summary")
 	p.Fields([][]any{{"Nodes", tally(nodesBy)}, {"GPUs", tally(gpusBy)}})
+	printConcerns(p, "Needs Attention", concerns)
+}
+
+func printConcerns(p *term.Printer, title string, concerns []Concern) {
 	if len(concerns) > 0 {
-		p.Heading("Needs Attention")
-		p.Table([]string{"Node", "GPU", "Status", "Since", "Why", "Next"}, concerns)
+		p.Heading(title)
 	}
+	for _, c := range concerns {
+		line := []any{c.Subject, "is", toned(c.Status)}
+		if !c.Since.IsZero() {
+			line = append(line, "since", c.Since)
+		}
+		p.Item(line, filled([][]any{{"Why", c.Why}, {"Next", c.Next}}))
+	}
+}
+
+// filled drops the fields that have nothing to say.
+func filled(fields [][]any) [][]any {
+	return slices.DeleteFunc(fields, func(field []any) bool { return field[1] == "" })
 }
 
 // tally puts the commonest first.
@@ -140,25 +150,18 @@ func tally(counts map[string]int) string {
 // PrintTarget shows a node with its GPUs and tasks, or one GPU with its task.
 func PrintTarget(p *term.Printer, t Target) {
 	node := t.Node
-	fields := [][]any{{"ID", node.ID}, {"Name", node.Name}, {"Status", toned(node.standing())}}
-	optional := func(name, value string) {
-		if value != "" {
-			fields = append(fields, []any{name, value})
-		}
-	}
+	why, next, last := node.why(), node.Next, ""
 	if node.Stale {
-		optional("Why", staleWhy)
-		optional("Next", staleNext)
-		optional("Last Status", strings.TrimSuffix(node.Status+": "+node.why(), ": "))
-	} else {
-		optional("Why", node.why())
-		optional("Next", node.Next)
+		why, next, last = staleWhy, staleNext, strings.TrimSuffix(node.Status+": "+why, ": ")
 	}
-	optional("Failures/Limit", fmt.Sprintf("%s within %s, with a cool-down of %s", node.failures(), node.Limit.Window, node.Limit.Cooldown))
-	optional("Release", node.Release)
-	p.Fields(fields)
+	p.Fields(filled([][]any{
+		{"ID", node.ID}, {"Name", node.Name}, {"Status", toned(node.standing())}, {"Why", why}, {"Next", next}, {"Last Status", last},
+		{"Failures/Limit", fmt.Sprintf("%s within %s, with a cool-down of %s", node.failures(), node.Limit.Window, node.Limit.Cooldown)},
+		{"Release", node.Release},
+	}))
 
-	var gpus, concerns, tasks [][]any
+	var gpus, tasks [][]any
+	var concerns []Concern
 	for index, gpu := range node.GPUs {
 		if t.GPU != "" && gpu.ID != t.GPU {
 			continue
@@ -168,16 +171,16 @@ func PrintTarget(p *term.Printer, t Target) {
 			jobs = append(jobs, task.Job)
 		}
 		gpus = append(gpus, []any{index, shortGPU(gpu.ID), gpu.Model, toned(gpu.Status), gpu.Since, gpu.Strikes, strings.Join(jobs, ", ")})
-		if why(gpu) != "" || gpu.Next != "" {
-			concerns = append(concerns, []any{index, cmp.Or(why(gpu), "-"), gpu.Next})
+		if gpu.Description != "" {
+			concerns = append(concerns, node.concernFor(gpu))
 		}
 	}
 	for _, task := range t.tasks() {
 		tasks = append(tasks, []any{term.ShortID(task.Alloc), task.Namespace, task.Job, task.Task, task.State, task.Next})
 	}
 	section(p, "GPUs", []string{"Index", "ID", "Model", "Status", "Since", "Strikes", "Runs"}, gpus)
-	section(p, "Why, and What Next", []string{"Index", "Why", "Next"}, concerns)
 	section(p, "Tasks", []string{"Allocation", "Namespace", "Job", "Task", "State", "Next"}, tasks)
+	printConcerns(p, "Why, and What Next", concerns)
 }
 
 func section(p *term.Printer, title string, header []string, rows [][]any) {

@@ -70,13 +70,19 @@ func (p *Printer) Table(header []string, rows [][]any) {
 		}
 		rows = append([][]any{titles}, rows...)
 	}
-	p.columns(rows, "  ")
+	p.columns(rows, "", "  ")
 }
 
 // Fields prints pairs of a name and a value, as Nomad's status commands do.
-func (p *Printer) Fields(pairs [][]any) { p.columns(pairs, " = ") }
+func (p *Printer) Fields(pairs [][]any) { p.columns(pairs, "", " = ") }
 
-func (p *Printer) columns(rows [][]any, gap string) {
+// Item prints a line with fields under it, which may be too long for a table.
+func (p *Printer) Item(title []any, pairs [][]any) {
+	p.columns([][]any{title}, "", " ")
+	p.columns(pairs, "  ", " = ")
+}
+
+func (p *Printer) columns(rows [][]any, indent, gap string) {
 	cells := make([][]Toned, len(rows))
 	widths := map[int]int{}
 	for r, row := range rows {
@@ -95,7 +101,7 @@ func (p *Printer) columns(rows [][]any, gap string) {
 				line.WriteString(strings.Repeat(" ", widths[c]-runewidth.StringWidth(cell.Text)) + gap)
 			}
 		}
-		out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
+		out.WriteString(indent + strings.TrimRight(line.String(), " ") + "\n")
 	}
 	fmt.Fprint(p.w, out.String())
 }
