@@ -38,7 +38,11 @@ func (d *Driver) survivors(ctx context.Context) ([]ledger.Entry, error) {
 	var entries []ledger.Entry
 	for _, key := range keys {
 		e, err := d.ledger.Read(key)
-		switch dir := d.ledger.Dir(key); {
+		dir := d.ledger.Dir(key)
+		if _, unreadable := supervisor.Stored(dir); errors.Is(unreadable, record.ErrNewer) {
+			err = unreadable
+		}
+		switch {
 		case err == nil && (e.Boot == proc.BootID() && supervisor.Ran(ctx, dir) || endedByItself(dir)):
 			entries = append(entries, e)
 			continue

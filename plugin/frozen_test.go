@@ -79,7 +79,7 @@ func TestANewerHandleIsRefused(t *testing.T) {
 }
 
 func TestNewerFilesStopTheDriverAndStayIntact(t *testing.T) {
-	for _, name := range []string{"../../node.json", "../../node.spare", "task.json"} {
+	for _, name := range []string{"../../node.json", "../../node.spare", "task.json", "status.json"} {
 		u := newUpgraded(t)
 		path := filepath.Join(u.taskDir, name)
 		if err := os.WriteFile(path, []byte(frozen.Newer), 0o600); err != nil {

@@ -3,6 +3,7 @@ package solver
 import (
 	"bytes"
 	"math"
+	"os"
 	"testing"
 
 	"github.com/nomad-cuda/nomad-cuda/internal/frozen"
@@ -36,4 +37,27 @@ func TestReleasedCheckpointsResume(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestANewerCheckpointIsLeftIntact(t *testing.T) {
+	const versionAt = 8
+	c, b := newCheckpointed(t), openCPU(t)
+	c.expect(b, 10, Cancelled, 0)
+	path := c.files(1)[0]
+	newer, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	newer[versionAt] = 99
+	if err := os.WriteFile(path, newer, 0o600); err != nil {
+		t.Fatal(err)
+	}
+
+	c.expect(b, 20, Cancelled, 0)
+	if err := c.expect(b, never, Optimal, 0).RemoveCheckpoint(); err != nil {
+		t.Error(err)
+	}
+	if kept, err := os.ReadFile(path); !bytes.Equal(kept, newer) {
+		t.Errorf("the file was changed (%v)\n%s", err, c.log)
+	}
 }

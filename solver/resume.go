@@ -2,6 +2,7 @@ package solver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -34,6 +35,10 @@ func (r *run) openCheckpoints(ctx context.Context) error {
 		return fmt.Errorf("%w %q: %w", errCheckpointDir, r.config.CheckpointDir, err)
 	}
 	found, err := file.Read()
+	if errors.Is(err, checkpoint.ErrNewer) {
+		r.log("Warning: starting afresh and keeping no checkpoint, to leave %q as it is: %v", file.Path, err)
+		return nil
+	}
 	r.checkpoints = checkpoints{file: file, found: found, last: time.Now()}
 	if err != nil {
 		r.ignoreCheckpoint(err.Error())

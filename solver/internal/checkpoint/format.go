@@ -27,6 +27,9 @@ var (
 	errDamaged = errors.New("it is damaged")
 )
 
+// ErrNewer is a file that a later release may still resume from.
+var ErrNewer = errors.New("a newer release wrote it")
+
 // Checkpoint is all that a solve needs to go on.
 type Checkpoint struct {
 	Position
@@ -99,6 +102,8 @@ func decode(r io.Reader, k key, lines int64) (*Checkpoint, error) {
 		return nil, explain(err)
 	case h.Magic != magic:
 		return nil, errors.New("it is not a checkpoint")
+	case h.Version > version:
+		return nil, fmt.Errorf("%w: it has version %d, and this release reads version %d", ErrNewer, h.Version, version)
 	case h.Version != version:
 		return nil, fmt.Errorf("it has version %d, and this release reads version %d", h.Version, version)
 	case h.Key != k:
