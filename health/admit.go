@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -12,7 +13,7 @@ const admissionPatience = 5 * time.Minute
 func (s *step) admit(task *Task) {
 	for move := range inOrder(s.Moves) {
 		if move.sameTaskAs(task.Attempt) {
-			if move.Step != Judging && s.guarded(move.GPUs) {
+			if move.Step != Judging && s.guarded(slices.Concat(move.GPUs, task.GPUs)) {
 				task.Phase, task.Failure = Refused, move.Verdict
 			}
 			return

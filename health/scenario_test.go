@@ -59,6 +59,9 @@ func newScenario(allowReset bool) *scenario {
 
 func (s *scenario) step(event Event) {
 	s.state, s.plan = s.policy.Step(s.state, event, s.now)
+	if err := s.state.Validate(); err != nil {
+		panic(fmt.Sprintf("%#v left a state that would be taken for corrupt: %v", event, err))
+	}
 	planned := map[ActionKey]Action{}
 	for _, action := range s.plan.Actions {
 		planned[action.Key()] = action

@@ -151,6 +151,9 @@ func (l *Lab) Env() []string {
 	if l.Token != "" {
 		env = append(env, "NOMAD_TOKEN="+l.Token)
 	}
+	if l.consulToken != "" {
+		env = append(env, "CONSUL_HTTP_TOKEN="+l.consulToken)
+	}
 	return env
 }
 
