@@ -32,6 +32,8 @@ type Config struct {
 	Confinement Confinement
 	// TemporaryCodes are the exit codes that mean "try again".
 	TemporaryCodes []int
+	// MetricsAddress is where Prometheus metrics are served, or "" for nowhere.
+	MetricsAddress string
 }
 
 // DefaultConfig is that of an unconfigured node.

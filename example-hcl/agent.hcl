@@ -1,11 +1,15 @@
-# A Nomad client's configuration for both plugins. Its plugin_dir must hold links
-# to nomad-cuda under these two names. docs/configuration.md lists every option.
+# A Nomad client's configuration for both plugins. nomad-cuda install writes one
+# like it, and the links in plugin_dir. docs/configuration.md lists every option.
 
 plugin "nomad-driver-cuda" {
   config {
     self_check {
       scratch_paths = ["/tmp", "/dev/shm"]
     }
+
+    # For Prometheus, with the rules in prometheus/:
+    #
+    # metrics_address = "127.0.0.1:9464"
 
     # With ACLs on, using the policies in acl/:
     #

@@ -57,6 +57,7 @@ func (s *driverServer) open(ctx context.Context) (*driver.Driver, error) {
 			return nil, fmt.Errorf("the cuda driver cannot start: %w", err)
 		}
 		s.driver = d
+		serveMetrics(ctx, d, s.config, s.log)
 		if lacking := unenforced(s.config.Confinement.Enforcement()); lacking != "" {
 			s.log.Warn("tasks are not fully confined on this node", "unenforced", lacking)
 		}

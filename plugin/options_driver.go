@@ -3,9 +3,11 @@ package plugin
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -45,6 +47,8 @@ type driverOptions struct {
 	Nomad        endpointOptions    `hcl:"nomad"`
 	Consul       endpointOptions    `hcl:"consul"`
 	ConsulPrefix string             `hcl:"consul_prefix"`
+
+	MetricsAddress string `hcl:"metrics_address"`
 }
 
 type recoveryOptions struct {
@@ -124,6 +128,7 @@ func parseDriverConfig(msgpack []byte) (driver.Config, error) {
 		DefaultUser:    o.DefaultUser,
 		AllowRoot:      o.AllowRoot,
 		TemporaryCodes: o.TemporaryCodes,
+		MetricsAddress: o.MetricsAddress,
 		Confinement:    driver.Confinement(o.Confinement),
 		Monitor: monitor.Config{
 			StateDir: filepath.Clean(o.StateDir),
@@ -165,10 +170,18 @@ func (o driverOptions) validate() error {
 		require(period == 0 || period >= time.Second, "recovery.probe_period", period.String(), `1s or more, or "0s" for never`),
 		require(regexp.MustCompile(`^[\w-]+(/[\w-]+)*$`).MatchString(o.ConsulPrefix), "consul_prefix", o.ConsulPrefix,
 			"names of letters, digits, - and _, joined by /"),
+		require(o.MetricsAddress == "" || listenable(o.MetricsAddress), "metrics_address", o.MetricsAddress,
+			`a host and a port from 1 to 65535, such as "127.0.0.1:9464" or ":9464"`),
 		o.Nomad.validate("nomad", o.Nomad.Address),
 		// Consul's own tools take an address without a scheme.
 		o.Consul.validate("consul", withScheme(o.Consul.Address)),
 	)
+}
+
+func listenable(address string) bool {
+	_, port, errSplit := net.SplitHostPort(address)
+	number, errPort := strconv.ParseUint(port, 10, 16)
+	return errSplit == nil && errPort == nil && number > 0
 }
 
 func withScheme(address string) string {

@@ -61,6 +61,7 @@ func TestABadOptionIsNamedWithWhatItAllows(t *testing.T) {
 		`Xid 13 is listed twice`:                                                  {"xid": block{"warn": []any{"13"}, "retire": []any{"13"}}},
 		`nomad.address is "localhost:4646", but must be a URL`:                    {"nomad": block{"address": "localhost:4646"}},
 		`consul.key_file is "", but must be set together with`:                    {"consul": block{"cert_file": "/cert"}},
+		`metrics_address is "9464", but must be a host and a port`:                {"metrics_address": "9464"},
 		`consul_prefix is "/a", but must be names`:                                {"consul_prefix": "/a"},
 		`self_check.scratch_paths[0] is "tmp", but must be an absolute`:           {"self_check": block{"scratch_paths": []any{"tmp"}}},
 	} {

@@ -1,0 +1,81 @@
+# Alert rules for the metrics in docs/metrics.md. They expect a scrape job that is
+# named nomad-cuda. A fault that the node mends by itself wakes nobody.
+groups:
+  - name: nomad-cuda
+    rules:
+      - alert: CudaDriverDown
+        expr: up{job="nomad-cuda"} == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The cuda driver on {{ $labels.instance }} does not answer. Run nomad-cuda doctor there."
+
+      - alert: CudaGPUsNotListed
+        expr: nomad_cuda_nvml_trouble == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "NVML on {{ $labels.instance }} cannot list every GPU. Run nomad-cuda doctor there."
+
+      - alert: CudaNodeTripped
+        expr: nomad_cuda_node_status{status="tripped"} == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has closed itself, and has not come back."
+
+      - alert: CudaNodeKeepsTripping
+        expr: increase(nomad_cuda_node_trips_total[1h]) > 2.5
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has closed itself three times or more within an hour."
+
+      - alert: CudaFleetAtItsCap
+        expr: nomad_cuda_node_capped == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} fails its jobs, and stays open because a third of the fleet is closed."
+
+      - alert: CudaNodeStillFenced
+        expr: nomad_cuda_node_fenced == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The fence on {{ $labels.instance }} should last seconds. Check its access to Nomad."
+
+      - alert: CudaGPURetired
+        expr: nomad_cuda_gpu_status{status="retired"} == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.gpu }} on {{ $labels.instance }} is retired, and stays out until it is resumed."
+
+      - alert: CudaGPUStillQuarantined
+        expr: nomad_cuda_gpu_status{status="quarantined"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.gpu }} on {{ $labels.instance }} has not passed its probes."
+
+      - alert: CudaJobsLost
+        expr: increase(nomad_cuda_jobs_lost_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Jobs ended {{ $labels.outcome }} on {{ $labels.instance }}. See nomad-cuda failed."
+
+      - alert: CudaWorkFailing
+        expr: nomad_cuda_work_failing{work=~".*Consul.*|storing.*"} == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "On {{ $labels.instance }}, {{ $labels.work }} keeps failing. Run nomad-cuda doctor there."
