@@ -25,7 +25,8 @@ func runBounded(ctx context.Context, cmd *exec.Cmd, limit time.Duration, ended f
 
 	var output head
 	cmd.Stdout, cmd.Stderr = &output, &output
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// In its own group, a terminal's Ctrl-C cannot kill it amid its work on a GPU.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	done := make(chan error, 1)
 	go func() {
 		// The death signal is tied to the thread that started the child.
