@@ -1,0 +1,87 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/consul/api"
+)
+
+// neverIndex makes a compare-and-swap fail, once Consul has checked its token.
+const neverIndex = math.MaxInt64
+
+// Right is something that a node must be allowed in Consul.
+type Right struct {
+	// Rule is the line of an ACL policy that gives it.
+	Rule string
+	// Without says what is lost.
+	Without string
+	// Try returns [ErrForbidden] if the token lacks it, and changes nothing.
+	Try func(context.Context) error
+}
+
+// Rights lists what a node needs.
+func (c *Client) Rights() []Right {
+	rule := func(kind, name, policy string) string {
+		return fmt.Sprintf("%s %q { policy = %q }", kind, name, policy)
+	}
+	return []Right{
+		{rule("key_prefix", c.key()+"/", "write"), "the node keeps no records there, and has no part in the fleet's cap", c.tryWrite},
+		{rule("key_prefix", c.key("limits")+"/", "read"), "the limits that operators set do not reach the node", c.tryRead("limits")},
+		{rule("key_prefix", c.key("orders")+"/", "read"), "operators' orders do not reach the node", c.tryRead("orders")},
+		{rule("service", ServiceName, "write"), "the node has no health checks, and is not counted in the fleet", c.tryService},
+		{rule("node_prefix", "", "read"), "the node cannot count the fleet, for its cap", c.tryNodes},
+	}
+}
+
+func (c *Client) tryWrite(ctx context.Context) error {
+	_, err := c.swap(ctx, &api.KVPair{Key: c.key(nodesFolder, uuid.NewString()), ModifyIndex: neverIndex})
+	return err
+}
+
+func (c *Client) tryRead(folder string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := c.get(ctx, c.key(folder, uuid.NewString()))
+		return err
+	}
+}
+
+func (c *Client) tryService(ctx context.Context) error {
+	swap := &api.ServiceTxnOp{
+		Verb: api.ServiceCAS, Node: uuid.NewString(),
+		Service: api.AgentService{ID: ServiceName, Service: ServiceName, ModifyIndex: neverIndex},
+	}
+	var answer *api.TxnResponse
+	err := c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) (err error) {
+		_, answer, _, err = c.api.Txn().Txn(api.TxnOps{{Service: swap}}, q)
+		return err
+	})
+	// A transaction's refusal is only text: among its errors, or in place of them.
+	said := fmt.Sprint(err)
+	if err == nil {
+		for _, failure := range answer.Errors {
+			said += failure.What
+		}
+	}
+	if strings.Contains(said, "Permission denied") || strings.Contains(said, "ACL not found") {
+		return ErrForbidden
+	}
+	return err
+}
+
+// tryNodes relies on there being a node: Consul leaves out those that a token may
+// not read, and refuses nothing.
+func (c *Client) tryNodes(ctx context.Context) error {
+	var nodes []*api.Node
+	err := c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) (err error) {
+		nodes, _, err = c.api.Catalog().Nodes(q)
+		return err
+	})
+	if err == nil && len(nodes) == 0 {
+		return ErrForbidden
+	}
+	return err
+}

@@ -1,0 +1,84 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
+	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
+)
+
+// right is something that the driver needs to be allowed.
+type right struct {
+	name, without string
+	try           func(context.Context) error
+}
+
+// access is the driver's way to Nomad or Consul.
+type access struct {
+	// product names the check, the driver's block and the example policy.
+	product       string
+	endpoint      endpoint.Config
+	tokenVariable string
+	forbidden     error
+	// all describes the rights together.
+	all string
+}
+
+// check reports whether the agent answered. errClient is from making its client.
+func (a access) check(ctx context.Context, r *Report, errClient error, rights []right) bool {
+	if _, err := a.endpoint.Token(); err != nil || errClient != nil {
+		r.add(Failure, a.product, "Correct the files that the driver's "+a.product+" block names.", "%v", errors.Join(err, errClient))
+		return false
+	}
+	var lacking Report
+	grant := "Give the token the policy in example-hcl/acl/" + a.product + ".hcl."
+	for i, right := range rights {
+		switch err := right.try(ctx); {
+		case errors.Is(err, a.forbidden):
+			lacking.add(Warning, a.product, grant, "%s lacks %s: %s", a.token(), right.name, right.without)
+		case err != nil && (i == 0 || errors.Is(err, endpoint.ErrUnreachable)):
+			r.add(Failure, a.product, fmt.Sprintf("See that this node's agent runs and has a leader, and that the driver's %s block has its address and TLS files.", a.product), "%v", err)
+			return false
+		case err != nil:
+			lacking.add(Skipped, a.product, "", "cannot tell whether %s has %s: %v", a.token(), right.name, err)
+		}
+	}
+	switch {
+	case lacking.Count(Warning) == len(rights):
+		r.add(Failure, a.product, fmt.Sprintf("Make a token with the policy in example-hcl/acl/%s.hcl, and name its file in %[1]s.token_file.", a.product),
+			"%s is refused everything", a.token())
+	case len(lacking.Findings) > 0:
+		r.Findings = append(r.Findings, lacking.Findings...)
+	default:
+		r.ok(a.product, "%s has %s", a.token(), a.all)
+	}
+	return true
+}
+
+// token says which one was tried. Without a file, the driver has that of the
+// agent's environment, which may differ from this command's.
+func (a access) token() string {
+	switch {
+	case a.endpoint.TokenFile != "":
+		return "the token in " + a.endpoint.TokenFile
+	case os.Getenv(a.tokenVariable) != "":
+		return "this shell's " + a.tokenVariable + " (the driver has no token_file, and uses the agent's)"
+	default:
+		return "a request without a token"
+	}
+}
+
+func (n *node) checkConsul(ctx context.Context, r *Report) {
+	config := n.config.Monitor.Consul
+	client, err := fleet.NewClient(config)
+	var rights []right
+	if err == nil {
+		for _, needed := range client.Rights() {
+			rights = append(rights, right{needed.Rule, needed.Without, needed.Try})
+		}
+	}
+	access{"consul", config.Endpoint, "CONSUL_HTTP_TOKEN", fleet.ErrForbidden, "every right that the driver uses"}.check(ctx, r, err, rights)
+}

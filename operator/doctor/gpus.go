@@ -1,0 +1,197 @@
+package doctor
+
+import (
+	"context"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/gpu"
+	"github.com/nomad-cuda/nomad-cuda/health/monitor"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+)
+
+const (
+	mendNVML = "See that nvidia-smi -L lists the GPUs: install NVIDIA's driver, or reboot after upgrading it. " +
+		"Set nvml_library if the library is in an unusual place."
+	mendCUDA = "Install or upgrade the CUDA library that comes with NVIDIA's driver, or set cuda_library. " +
+		"Until a probe can run, no GPU returns from quarantine."
+	mendGPU = "Reset the GPU or reboot the node, and replace the GPU if that does not help."
+)
+
+// probed is what is known of one GPU.
+type probed struct {
+	id string
+	// record is nil for a GPU that the driver has never seen.
+	record *health.GPU
+	health.ProbeRecord
+}
+
+func (n *node) checkGPUs(ctx context.Context, r *Report) {
+	var inventory gpu.Inventory
+	var gpus []probed
+	switch {
+	case n.silence == nil:
+		view := n.awaitProbes(ctx)
+		inventory = view.Inventory
+		for _, g := range view.GPUs() {
+			gpus = append(gpus, probed{g.ID, g.Health, g.Health.LastProbe})
+		}
+	case n.stopped():
+		inventory, gpus = n.probeIdleGPUs(ctx)
+	default:
+		r.add(Skipped, "nvml", "", "a driver may be running, and must be the only one to touch the GPUs")
+		return
+	}
+
+	switch {
+	case inventory.Trouble != "":
+		r.add(Failure, "nvml", mendNVML, "%s", inventory.Trouble)
+	case len(gpus) == 0:
+		r.add(Failure, "nvml", mendNVML, "NVML has not listed the GPUs")
+	default:
+		r.ok("nvml", "NVIDIA's driver %s lists %d GPU(s)", inventory.DriverVersion, len(gpus))
+	}
+	having := func(result health.ProbeResult) int {
+		return slices.IndexFunc(gpus, func(g probed) bool { return g.Result == result })
+	}
+	switch unable := having(health.ProbeUnable); {
+	case having(health.ProbePassed) >= 0:
+		r.ok("cuda", "CUDA %s has run the probe's kernel", inventory.CUDAVersion)
+	case unable >= 0:
+		r.add(Failure, "cuda", mendCUDA, "%s", gpus[unable].Detail)
+	default:
+		r.add(Skipped, "cuda", "", "only a probe that passes shows that CUDA works")
+	}
+	for _, g := range gpus {
+		g.report(r)
+	}
+	n.checkKernelLog(r)
+}
+
+func (g probed) report(r *Report) {
+	const check = "gpu"
+	switch {
+	case g.record != nil && g.record.Status == health.Drained:
+		r.add(Warning, check, "When it is ready: nomad-cuda gpu resume "+g.id, "%s is %s", g.id, g.record.Describe())
+	case g.record != nil && g.record.Status == health.Retired:
+		r.add(Failure, check, mendGPU+" Then: nomad-cuda gpu resume "+g.id, "%s is %s", g.id, g.record.Describe())
+	case g.record != nil && g.record.Status == health.Quarantined:
+		r.add(Failure, check, "It returns by itself once its probes pass. If they do not: "+mendGPU, "%s is %s", g.id, g.record.Describe())
+	case g.Result == health.ProbeFailed:
+		r.add(Failure, check, mendGPU, "%s failed its probe: %s", g.id, g.Detail)
+	case g.Result == health.ProbeMemoryHeld:
+		r.add(Failure, check, "End what nvidia-smi shows there, or reset the GPU. See also held_memory_mib.", "%s: %s", g.id, g.Detail)
+	case g.Result == health.ProbeUnable:
+		r.add(Warning, check, mendCUDA, "%s cannot be probed: %s", g.id, g.Detail)
+	case g.record != nil && len(g.record.Warnings) > 0:
+		r.add(Warning, check, "See nvidia-smi -q -i "+g.id, "%s is in service; %s", g.id, g.record.Describe())
+	case g.Result == health.ProbePassed:
+		r.ok(check, "%s passed a probe %v ago", g.id, time.Since(g.At).Round(time.Second))
+	case g.Result == health.ProbeBusy:
+		r.add(Skipped, check, "", "%s was not probed: %s", g.id, g.Detail)
+	default:
+		r.add(Skipped, check, "", "%s is in service, and has not been idle for a probe", g.id)
+	}
+}
+
+// awaitProbes gives a driver that has just started the time to look at its GPUs.
+func (n *node) awaitProbes(ctx context.Context) monitor.View {
+	settled := func(view monitor.View) bool {
+		return view.Health.Surveyed && !slices.ContainsFunc(view.GPUs(), func(g monitor.GPU) bool { return g.Health.InService() && g.Health.Probing })
+	}
+	view := n.view
+	if !settled(view) {
+		ctx, done := context.WithTimeout(ctx, n.config.Monitor.GPU.Timeout+driverPatience)
+		defer done()
+		monitor.NewRemote(n.config.Monitor.StateDir).Mirror(ctx, func(v monitor.View) {
+			if view = v; settled(v) {
+				done()
+			}
+		}, func(error) {})
+	}
+	return view
+}
+
+// probeIdleGPUs stands in for a driver that is not running. Its tasks may be.
+func (n *node) probeIdleGPUs(ctx context.Context) (gpu.Inventory, []probed) {
+	config := n.config.Monitor.GPU
+	config.KernelLog = "" // its faults are the driver's to judge
+	var listing survey
+	watcher := gpu.NewWatcher(config, nil, &listing, hclog.NewNullLogger())
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go watcher.Run(ctx, 0)
+	inventory, err := listing.Until(ctx, func(inventory *gpu.Inventory) bool { return inventory != nil })
+	if err != nil {
+		return gpu.Inventory{Trouble: err.Error()}, nil
+	}
+
+	// What cannot be read here has been reported under state_dir.
+	stored, _ := monitor.NewRemote(n.config.Monitor.StateDir).Stored()
+	gpus := make([]probed, len(inventory.Devices))
+	var group sync.WaitGroup
+	for i, device := range inventory.Devices {
+		group.Go(func() {
+			result, detail := n.probeIfIdle(ctx, watcher, device.ID, stored.Health)
+			gpus[i] = probed{device.ID, stored.Health.GPUs[device.ID], health.ProbeRecord{At: time.Now(), Result: result, Detail: detail}}
+		})
+	}
+	group.Wait()
+	return *inventory, gpus
+}
+
+func (n *node) probeIfIdle(ctx context.Context, watcher *gpu.Watcher, id string, stored health.State) (health.ProbeResult, string) {
+	if record := stored.GPUs[id]; record != nil && !record.Absent && !record.InService() {
+		return health.ProbeBusy, "it is out of service"
+	}
+	for _, task := range stored.Tasks {
+		if task.Phase == health.Running && slices.Contains(task.GPUs, id) {
+			return health.ProbeBusy, "allocation " + task.Alloc + " holds it"
+		}
+	}
+	switch reading, err := watcher.Read(ctx, id); {
+	case err != nil:
+		return health.ProbeUnable, err.Error()
+	case len(reading.Condition.Faults) > 0:
+		return health.ProbeFailed, reading.Condition.Faults[0].Reason
+	case reading.Processes > 0:
+		return health.ProbeBusy, "a process is using it"
+	case watcher.HeldMemory(reading) != "":
+		return health.ProbeMemoryHeld, watcher.HeldMemory(reading)
+	}
+	// An interrupt must not kill a process that holds a context.
+	return watcher.Probe(context.WithoutCancel(ctx), id, n.config.Monitor.Policy.ProbeTimeout)
+}
+
+// survey is a [gpu.Sink] that keeps only the list of devices, once every card has
+// answered or run out of time.
+type survey struct{ wait.Value[*gpu.Inventory] }
+
+func (s *survey) Surveyed(inventory gpu.Inventory, event health.Surveyed) {
+	if event.Coverage != health.Pending {
+		s.Set(&inventory)
+	}
+}
+
+func (*survey) Evidence(health.Event)      {}
+func (*survey) Measured(string, gpu.Stats) {}
+func (*survey) KernelLogRead(uint64)       {}
+
+func (n *node) checkKernelLog(r *Report) {
+	path := n.config.Monitor.GPU.KernelLog
+	if path == "" {
+		return
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		r.add(Warning, "kernel_log", "Let the agent's user read it, or set kernel_log = \"\".", "faults from before the driver starts are missed: %v", err)
+		return
+	}
+	file.Close()
+	r.ok("kernel_log", "%s can be read", path)
+}

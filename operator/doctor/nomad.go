@@ -1,0 +1,86 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/version"
+	"github.com/nomad-cuda/nomad-cuda/jobs"
+)
+
+var capabilities = []struct {
+	name    jobs.Capability
+	without string
+}{
+	{jobs.AgentRead, "until its first task, the node cannot be fenced"},
+	{jobs.NodeRead, "a faulted task is held for 15 s"},
+	{jobs.NodeWrite, "there is no fence, so a faulted task is held for 5 to 10 s"},
+	{jobs.ReadJob, "no move is forced, no job is blamed, and every failure counts against the node"},
+	{jobs.AllocLifecycle, "a move first waits out the task's restart delay"},
+	{jobs.SubmitJob, "Nomad's own reschedule does each move, and a job can run out of attempts"},
+}
+
+// checkNomad returns the node's attributes, if the servers show a running driver's.
+func (n *node) checkNomad(ctx context.Context, r *Report, namespace string) map[string]string {
+	const check = "nomad"
+	e := n.config.Monitor.Nomad
+	client, err := jobs.NewClient(e)
+	var rights []right
+	for _, capability := range capabilities {
+		rights = append(rights, right{string(capability.name), capability.without, func(ctx context.Context) error {
+			return client.Try(ctx, capability.name, namespace)
+		}})
+	}
+	access := access{check, e, "NOMAD_TOKEN", jobs.ErrForbidden, "every capability that the driver uses, in the namespace " + namespace}
+	if !access.check(ctx, r, err, rights) || n.silence != nil {
+		return nil
+	}
+
+	agent, err := client.AgentNode(ctx)
+	known := n.view.Identity.ID
+	if err != nil && !errors.Is(err, jobs.ErrForbidden) || agent.ID != "" && known != "" && agent.ID != known {
+		r.add(Failure, "node", "Set nomad.address to this node's own agent.", "%v", cmp.Or(err, errors.New("the agent at nomad.address is another node's")))
+		return nil
+	}
+	id := cmp.Or(agent.ID, known)
+	if id == "" {
+		r.add(Skipped, "node", "", "without agent:read, this node's id is not known before its first task")
+		return nil
+	}
+	return n.checkShown(ctx, r, client, id)
+}
+
+// checkShown compares the servers' view of the node with the driver's.
+func (n *node) checkShown(ctx context.Context, r *Report, client *jobs.Client, id string) map[string]string {
+	const check, lag = "node", "Just after a start or a change, wait 15 s and try again. Otherwise: "
+	shown, errNode := client.ReadNode(ctx, id, 0)
+	attributes, errAttributes := client.Attributes(ctx, id)
+	if err := cmp.Or(errNode, errAttributes); err != nil {
+		r.add(Skipped, check, "", "cannot see what Nomad shows of the node: %v", err)
+		return nil
+	}
+	var missing []string
+	for _, gpu := range n.view.GPUs() {
+		ignored := slices.Contains(n.device.IgnoredGPUs, gpu.ID) || slices.Contains(n.device.IgnoredGPUs, gpu.Card)
+		if device, listed := shown.GPUs[gpu.ID]; n.device.Enabled && !ignored && (!listed || device.Healthy != gpu.Health.InService()) {
+			missing = append(missing, gpu.ID)
+		}
+	}
+	switch running := attributes["driver.cuda.version"]; {
+	case running == "":
+		r.add(Failure, check, lag+restartAgent, "Nomad does not show the cuda driver on node %.8s", id)
+	case len(missing) > 0:
+		r.add(Failure, check, lag+"see that the device plugin is loaded with the driver's state_dir, and that no other offers GPUs.",
+			"Nomad does not show these GPUs, or not with their present health: %s", strings.Join(missing, ", "))
+	case running != version.Version:
+		r.add(Warning, check, "Restart the Nomad agent to finish an upgrade.", "the running driver is %s, and this program %s", running, version.Version)
+	case !shown.Eligible && !n.view.Health.Fence.Ours:
+		r.add(Warning, check, "When it is ready, resume it, or run: nomad node eligibility -enable "+id, "the node is draining or ineligible, so it gets no work")
+	default:
+		r.ok(check, "Nomad shows node %.8s with the cuda driver: %s", id, shown.Driver)
+	}
+	return attributes
+}
