@@ -1,0 +1,59 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
+	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
+)
+
+// UPGRADE_FROM names an earlier release's binary. Without it, this one is
+// replaced by itself.
+func TestAnUpgradeDisturbsNoTask(t *testing.T) {
+	current := cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(t), "bin", "nomad-cuda"))
+	c := start(t, lab.Config{Nodes: 1, GPUs: 4, DriverHCL: slowRecovery, Binary: cmp.Or(os.Getenv("UPGRADE_FROM"), current)})
+	node := c.Nodes[0]
+	c.slowDown()
+	finishes, faults := c.solve("finishes"), c.solve("faults")
+	good, pid := finishes.awaitWork(0)
+	bad, _ := faults.awaitWork(0)
+	var out gpu
+	for _, g := range c.gpus() {
+		if g != good && g != bad {
+			out = g
+		}
+	}
+	out.inject(simgpu.Xid(95))
+	out.awaitUnhealthy("Xid 95")
+	c.awaitUnfenced(node)
+
+	program, err := os.ReadFile(current)
+	c.check(err)
+	c.check(renameio.WriteFile(filepath.Join(c.Dir, "bin", "nomad-cuda"), program, 0o755, renameio.WithStaticPermissions(0o755)))
+	c.check(node.Agent.Restart(t.Context()))
+
+	// Both tasks are still under the supervisors of before.
+	bad.inject(simgpu.Poison)
+	faults.awaitWork(1)
+	if good.awaitWork() != pid {
+		t.Error("the upgrade restarted a task")
+	}
+	if got := c.exec(finishes.alloc(0), false, "", "sh", "-c", "exit 3"); got.code != 3 {
+		t.Errorf("a command beside the task gave %+v", got)
+	}
+	c.speedUp()
+	finishes.awaitSolved()
+	finishes.wantAllocs("complete")
+	if g := faults.awaitSolved(); g == bad || g == out {
+		t.Errorf("the job that faulted finished on %v", g)
+	}
+	out.awaitUnhealthy("Xid 95")
+	c.wantNoneOutBut(bad, out)
+}
