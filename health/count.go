@@ -22,8 +22,8 @@ const (
 	// reviewPatience keeps an absent Nomad from holding up a trip.
 	reviewPatience = 2 * time.Second
 	// claimPatience is long because Consul is slowest when many nodes trip at once,
-	// which is when the cap matters. A claim that fails does not wait for it.
-	claimPatience = 15 * time.Second
+	// which is when the cap matters. One that is away fails the claim sooner.
+	claimPatience = time.Minute
 	// reviewPeriod is how often a tripped node checks that its count still stands.
 	reviewPeriod = 3 * time.Second
 	// temporaryPerFailure is how many temporary failures weigh as much as another.
