@@ -44,6 +44,11 @@ type SlotReleased struct{}
 
 func (SlotReleased) apply(s *step) { s.Node.Slot = Slot{} }
 
+// SlotLost is a granted slot turning out to be gone. A closed node claims another.
+type SlotLost struct{}
+
+func (SlotLost) apply(s *step) { s.Node.Slot.Granted = false }
+
 // ConsulForgot is Consul turning out to lack what this node had put there.
 type ConsulForgot struct{}
 

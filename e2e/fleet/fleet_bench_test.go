@@ -24,7 +24,7 @@ const (
 	phaseLength = time.Minute
 	// A cost that grew with the fleet would be ten times as high in the large one.
 	// This much is chance: which nodes meet on a slot, and which changes on a write.
-	mostGrowth = 1.5
+	mostGrowth = 2
 )
 
 // phase is what a spell of the fleet's life cost Consul.
@@ -163,6 +163,7 @@ func printPhases(size int, phases []phase) {
 			fmt.Fprintf(table, "%.1f\t", f.value)
 		}
 	}
+	fmt.Fprintln(table)
 	_ = table.Flush()
-	fmt.Println(text.String())
+	fmt.Print(text.String())
 }

@@ -5,13 +5,34 @@ package fleet
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
+	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
 )
 
-func TestAFleetKeepsItsCapAndLeavesIdleNodesAlone(t *testing.T) {
+// watchesPerNode are on the fleet's limits, the node's, and its orders.
+const watchesPerNode = 3
+
+func TestAFleet(t *testing.T) {
 	// Enough that nodes share a census, and that each sees only some of the slots.
-	const size, failing = 120, 72
-	c := start(t, size)
+	shared := start(t, 120)
+	step := func(name string, test func(*testing.T, *cluster)) bool {
+		return t.Run(name, func(t *testing.T) { test(t, &cluster{shared.Lab, t, shared.nodes}) })
+	}
+	_ = step("keeps its cap and leaves idle nodes alone", testMassTrip) &&
+		step("has no closed node without a slot", testLostSlot) &&
+		step("sweeps the keys of nodes that are gone", testSweep)
+}
+
+func testMassTrip(t *testing.T, c *cluster) {
+	size := len(c.nodes)
+	failing := size * 6 / 10
 	all := c.loadsDuring(func() {
 		c.check(c.onEach(c.nodes[:size/10], func(ctx context.Context, n *node) error {
 			return errors.Join(n.runFaultingJob(ctx), n.runJobs(ctx, 1, 0))
@@ -31,5 +52,33 @@ func TestAFleetKeepsItsCapAndLeavesIdleNodesAlone(t *testing.T) {
 	}
 }
 
-// watchesPerNode are on the fleet's limits, the node's, and its orders.
-const watchesPerNode = 3
+// testLostSlot does to a closed node what a census does while it seems to be gone.
+func testLostSlot(_ *testing.T, c *cluster) {
+	slot, _, err := c.Consul.KV().Get(c.keys("slots/")[0], nil)
+	c.check(err)
+	id, err := slotFormat.Decode(slot.Value)
+	c.check(err)
+	for _, key := range []string{slot.Key, fleet.DefaultPrefix + "/holders/" + id} {
+		_, err := c.Consul.KV().Delete(key, nil)
+		c.check(err)
+	}
+	n := c.nodes[slices.IndexFunc(c.nodes, func(n *node) bool { return n.identity.ID == id })]
+	c.await(n.identity.Name+" to claim another slot, or to reopen", func() bool {
+		return slices.Contains(c.slotHolders(), id) || n.standing().Status != health.NodeTripped
+	})
+}
+
+func testSweep(t *testing.T, c *cluster) {
+	kept := func() []string { return slices.Concat(c.keys("bells/"), c.keys("history/")) }
+	want := kept()
+	for _, key := range []string{"/bells/gone", "/history/gone"} {
+		_, err := c.Consul.KV().Put(&api.KVPair{Key: fleet.DefaultPrefix + key}, nil)
+		c.check(err)
+	}
+	client, err := fleet.NewClient(fleet.Config{Endpoint: endpoint.Config{Address: c.ConsulServer.Address}, Prefix: fleet.DefaultPrefix})
+	c.check(err)
+	c.check(client.Sweep(t.Context(), time.Now()))
+	if got := kept(); len(want) < len(c.nodes) || !slices.Equal(got, want) {
+		t.Errorf("the sweep left %d keys, and the %d live nodes have %d", len(got), len(c.nodes), len(want))
+	}
+}

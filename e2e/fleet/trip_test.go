@@ -15,6 +15,8 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/internal/record"
 )
 
+var slotFormat = record.Format[string]{Version: 1}
+
 // massTrip is what came of many nodes reaching their limit at once.
 type massTrip struct {
 	// closed counts every node that was closed at any moment.
@@ -90,7 +92,7 @@ func (c *cluster) slotHolders() (ids []string) {
 	pairs, _, err := c.Consul.KV().List(fleet.DefaultPrefix+"/slots/", nil)
 	c.check(err)
 	for _, pair := range pairs {
-		id, err := record.Format[string]{Version: 1}.Decode(pair.Value)
+		id, err := slotFormat.Decode(pair.Value)
 		c.check(err)
 		ids = append(ids, id)
 	}

@@ -13,6 +13,7 @@ func (m *Monitor) duties() []func(context.Context) {
 		m.watchOverrides,
 		m.watchOrders,
 		m.watchScheduling,
+		m.keepSlot,
 		m.sweep,
 	}
 }

@@ -36,6 +36,18 @@ func (m *Monitor) releaseSlot(ctx context.Context) (health.Event, error) {
 	return health.SlotReleased{}, nil
 }
 
+// keepSlot notices that the node's slot was freed while it seemed to be gone.
+func (m *Monitor) keepSlot(ctx context.Context) {
+	for more := true; more; more = wait.For(ctx, fleet.Heartbeat) {
+		if view := m.View(); view.Health.Node.Slot.Granted {
+			held, err := m.consul.HoldsSlot(ctx, view.Identity.ID)
+			if ctx.Err() == nil && !m.trouble.note("checking the node's slot", err) && !held {
+				m.Tell(health.SlotLost{})
+			}
+		}
+	}
+}
+
 // watchOverrides keeps the limits in force equal to Consul's.
 func (m *Monitor) watchOverrides(ctx context.Context) {
 	var group sync.WaitGroup
