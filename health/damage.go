@@ -38,9 +38,6 @@ func (s State) Validate() error {
 			return fmt.Errorf("the incident of %q names an unknown GPU", incident.ID)
 		}
 	}
-	if s.Node.ByCount && s.Node.Trips < 1 {
-		return errors.New("the node is closed by count, with no trip")
-	}
 	return nil
 }
 
