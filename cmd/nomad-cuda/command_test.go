@@ -1,0 +1,46 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/cli"
+)
+
+func TestEachCommandDocumentsAndCompletesItsFlags(t *testing.T) {
+	for name, factory := range commands(streams{}) {
+		c, _ := factory()
+		if !strings.HasPrefix(c.Help(), "Usage: nomad-cuda "+name) || c.Synopsis() == "" {
+			t.Errorf("%s has the synopsis %q and the help:\n%s", name, c.Synopsis(), c.Help())
+		}
+		completer, ok := c.(cli.CommandAutocomplete)
+		if !ok {
+			continue
+		}
+		for flag := range completer.AutocompleteFlags() {
+			if !strings.Contains(c.Help(), "\n  "+flag) {
+				t.Errorf("the help of %s lacks %s", name, flag)
+			}
+		}
+	}
+}
+
+func TestAMalformedCommandLineGetsOneLine(t *testing.T) {
+	for line, want := range map[string]string{
+		"status -bogus":                                    "not defined: -bogus; see nomad-cuda status -help",
+		"status a b c":                                     "usage: nomad-cuda status [options] [NODE [GPU]]",
+		"drain n --reason=x":                               `put -reason before "n"`,
+		"drain -deadline=soon n":                           `invalid value "soon"`,
+		"drain -deadline=0s n":                             "-deadline must be above 0",
+		"drain -no-deadline -deadline=1m n":                "only one of",
+		"resume -timeout=0s n":                             "-timeout must be above 0",
+		"history -job j n":                                 "either -job or a node",
+		"drain -reason " + strings.Repeat("é", 201) + " n": "201 characters, and the limit is 200",
+	} {
+		var out, errs strings.Builder
+		code := run(strings.Fields(line), streams{out: &out, err: &errs})
+		if got := errs.String(); code != exitError || out.Len() > 0 || strings.Count(got, "\n") != 1 || !strings.Contains(got, want) {
+			t.Errorf("%s: exit %d, printed %q and %q; want one line with %q", line, code, &out, got, want)
+		}
+	}
+}
