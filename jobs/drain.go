@@ -79,13 +79,15 @@ func (c *Client) RescueDrained(ctx context.Context, nodeID string, since time.Ti
 			GPUs: alloc.devices(tasks[ours].Name), Node: alloc.NodeName,
 		}
 		group.Go(func() error {
-			obstacle, err := c.rescue(ctx, attempt)
+			retry, err := c.rescue(ctx, attempt)
 			mu.Lock()
 			defer mu.Unlock()
-			if obstacle == "" {
+			switch retry.Standing {
+			case Settled, PutBack:
 				answer.Safe = append(answer.Safe, attempt)
-			} else {
-				answer.Lost = append(answer.Lost, health.Loss{Attempt: attempt, Cause: "Nomad's drain stopped it, and " + obstacle})
+			case Stuck:
+				answer.Lost = append(answer.Lost, health.Loss{Attempt: attempt, Cause: "Nomad's drain stopped it, and " + retry.Detail})
+			default:
 			}
 			return ignoreNotFound(err)
 		})
@@ -93,29 +95,33 @@ func (c *Client) RescueDrained(ctx context.Context, nodeID string, since time.Ti
 	return answer, cmp.Or(group.Wait(), err)
 }
 
-// rescue says what keeps an allocation from running again, if it has to.
-func (c *Client) rescue(ctx context.Context, attempt health.Attempt) (obstacle string, err error) {
+// rescue leaves work Waiting only if it has failed, and so is followed anyway.
+func (c *Client) rescue(ctx context.Context, attempt health.Attempt) (retry Retry, err error) {
 	alloc, err := c.awaitAllocation(ctx, attempt.Namespace, attempt.Alloc, (*allocation).ended)
-	if err != nil || alloc.NextAllocation != "" || alloc.finished() {
-		return "", err
+	switch {
+	case err != nil:
+		return retry, err
+	case alloc.failed() && !alloc.unwanted():
+		// It failed by itself or was moved, before the drain could stop it.
+		return Retry{Standing: Waiting}, nil
+	case alloc.NextAllocation != "" || alloc.finished():
+		return Retry{Standing: Settled}, nil
+	case !alloc.reschedules():
+		return Retry{Stuck, "its job has rescheduling turned off"}, nil
 	}
-	if !alloc.reschedules() {
-		return "its job has rescheduling turned off", nil
-	}
-	var retry Retry
 	began := time.Now()
 	err = poll(ctx, func() (bool, error) {
 		var err error
 		retry, err = c.PutBack(ctx, attempt.Namespace, attempt.Alloc)
-		return retry.Standing != Waiting || time.Since(began) >= rescuePatience, err
+		return retry.Standing != Waiting || alloc.failed() || time.Since(began) >= rescuePatience, err
 	})
 	switch {
 	case errors.Is(err, ErrForbidden):
-		return "the node's token lacks submit-job", nil
-	case retry.Standing == Waiting, retry.Standing == Stuck:
-		return retry.Detail, err
+		return Retry{Stuck, "the node's token lacks submit-job"}, nil
+	case retry.Standing == Waiting && !alloc.failed():
+		return Retry{Stuck, "Nomad has not placed it again"}, err
 	default:
-		return "", err
+		return retry, err
 	}
 }
 
