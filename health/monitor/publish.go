@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,21 +19,39 @@ const (
 	recordPeriod = 30 * time.Second
 	// publishPause gathers changes that come in a burst.
 	publishPause = 200 * time.Millisecond
+	// routinePause keeps a node with short tasks from writing for each of them.
+	routinePause = 3 * time.Second
 )
 
-// keepCurrent sends what derive makes of the view: when that changes, once a
-// period, and until it has worked.
-func keepCurrent[T any](ctx context.Context, m *Monitor, work string, period time.Duration, derive func(View) T, send func(T) error) {
+// copier keeps something in Consul current.
+type copier[T any] struct {
+	work   string
+	period time.Duration
+	derive func(View) T
+	// urgent, if set, leaves out the parts whose changes can wait a little.
+	urgent func(T) T
+	send   func(T) error
+}
+
+// run sends what derive makes of the view: when that changes, once a period, and
+// until it has worked.
+func (c copier[T]) run(ctx context.Context, m *Monitor) {
+	await := func(limit time.Duration, changed func(T) bool) bool {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		_, err := m.Until(ctx, func(v View) bool { return changed(c.derive(v)) })
+		return err == nil
+	}
 	for delay := publishPause; wait.For(ctx, delay); {
-		sent := derive(m.View())
-		if err := send(sent); ctx.Err() != nil || m.trouble.note(work, err) {
+		sent := c.derive(m.View())
+		if err := c.send(sent); ctx.Err() != nil || m.trouble.note(c.work, err) {
 			delay = min(2*delay, lastRetry)
 			continue
 		}
 		delay = publishPause
-		idle, cancel := context.WithTimeout(ctx, period)
-		_, _ = m.Until(idle, func(v View) bool { return !reflect.DeepEqual(derive(v), sent) })
-		cancel()
+		if await(c.period, func(now T) bool { return !reflect.DeepEqual(now, sent) }) && c.urgent != nil {
+			await(routinePause, func(now T) bool { return !reflect.DeepEqual(c.urgent(now), c.urgent(sent)) })
+		}
 	}
 }
 
@@ -43,9 +62,11 @@ func (m *Monitor) advertise(ctx context.Context) {
 		checks []fleet.Check
 	}
 	service := m.consul.NewService()
-	keepCurrent(ctx, m, "updating Consul's checks", fleet.Heartbeat,
-		func(v View) advert { return advert{v.Identity.ID, checks(v)} },
-		func(a advert) error { return service.Update(ctx, a.nodeID, a.checks) })
+	copier[advert]{
+		work: "updating Consul's checks", period: fleet.Heartbeat,
+		derive: func(v View) advert { return advert{v.Identity.ID, checks(v)} },
+		send:   func(a advert) error { return service.Update(ctx, a.nodeID, a.checks) },
+	}.run(ctx, m)
 }
 
 func checks(view View) []fleet.Check {
@@ -87,9 +108,19 @@ func (m *Monitor) publish(ctx context.Context) {
 		failed  []fleet.FailedJob
 		history fleet.History
 	}
-	keepCurrent(ctx, m, "copying the node's state to Consul", recordPeriod,
-		func(v View) records { return records{v.Record(time.Now()), failedJobs(v.Health.Losses), v.History()} },
-		func(r records) error {
+	// published is the history that Consul is known to have.
+	var published *fleet.History
+	copier[records]{
+		work: "copying the node's state to Consul", period: recordPeriod,
+		derive: func(v View) records { return records{v.Record(time.Now()), failedJobs(v.Health.Losses), v.History()} },
+		urgent: func(r records) records {
+			// An operator may be waiting for a drain's last task.
+			if r.node.Status != fleet.NodeDrained && !slices.ContainsFunc(r.node.GPUs, func(g fleet.GPURecord) bool { return g.Status == health.Drained }) {
+				r.node.Tasks = nil
+			}
+			return r
+		},
+		send: func(r records) error {
 			if r.node.ID == "" {
 				return nil
 			}
@@ -97,10 +128,17 @@ func (m *Monitor) publish(ctx context.Context) {
 			if missing {
 				m.Tell(health.ConsulForgot{})
 			}
-			if err != nil {
+			if missing || err != nil {
+				published = nil
+			}
+			if err != nil || reflect.DeepEqual(published, &r.history) {
 				return err
 			}
 			// Whoever finds a receipt there can rely on the record to show its effect.
-			return m.consul.PublishHistory(ctx, r.node.ID, r.history)
-		})
+			if err = m.consul.PublishHistory(ctx, r.node.ID, r.history); err == nil {
+				published = &r.history
+			}
+			return err
+		},
+	}.run(ctx, m)
 }
