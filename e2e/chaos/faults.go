@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -19,8 +18,8 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 )
 
-// errMissed is for a target that went away by itself.
-var errMissed = errors.New("the target is gone")
+// errMissed calls for another try.
+var errMissed = errors.New("the target is gone, or has another fault")
 
 // blow is a fault, ready to be dealt.
 type blow struct {
@@ -42,7 +41,7 @@ func (r *run) inflict(ctx, queueing context.Context, fault Fault) (check.Fault, 
 	for {
 		if fault.Kind.ruins() {
 			// An earlier fault may have moved the job.
-			if at, found = r.sight(queueing, fault.Job); !found {
+			if at, found = r.sight(queueing, fault.Job); !found || queueing.Err() != nil {
 				return result, nil
 			}
 		}
@@ -50,16 +49,17 @@ func (r *run) inflict(ctx, queueing context.Context, fault Fault) (check.Fault, 
 		if err := r.strike(ctx, fault, b, &result); !errors.Is(err, errMissed) {
 			return result, err
 		}
-		if !wait.For(queueing, sightPeriod) {
+		if !wait.For(ctx, sightPeriod) {
 			return result, nil
 		}
 	}
 }
 
 func (r *run) strike(ctx context.Context, fault Fault, b blow, result *check.Fault) error {
-	turn, _ := r.turns.LoadOrStore(b.turn, new(sync.Mutex))
-	turn.(*sync.Mutex).Lock()
-	defer turn.(*sync.Mutex).Unlock()
+	if _, taken := r.turns.LoadOrStore(b.turn, true); taken {
+		return errMissed
+	}
+	defer r.turns.Delete(b.turn)
 	began := time.Now()
 	if err := b.deal(); err != nil {
 		return err

@@ -130,7 +130,7 @@ func quarantined(r Records) (found report) {
 						c.Job, placed{c, node.name(gpu)}, why, since.Format(Clock), passed, r.Probes)
 				}
 				if c.ruined() {
-					ruin = c.Opened
+					ruin = c.Seen
 				}
 			}
 		}
