@@ -11,11 +11,13 @@ linters:
     - bidichk
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
     - exhaustive
     - fatcontext
+    - forbidigo
     - gocheckcompilerdirectives
     - gocritic
     - intrange
@@ -35,6 +37,25 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    depguard:
+      rules:
+        pure-rules:
+          list-mode: strict
+          files: ["**/health/*.go", "!$test"]
+          allow: [cmp$, errors$, fmt$, iter$, maps$, slices$, strings$, time$]
+        solver-apart:
+          files: ["**/solver/**"]
+          deny:
+            - { pkg: github.com/hashicorp, desc: the solver knows nothing of Nomad or Consul }
+            - { pkg: github.com/nomad-cuda/nomad-cuda/health, desc: the solver knows nothing of the driver }
+        no-harness-in-the-product:
+          files: ["!**/e2e/**", "!$test"]
+          deny:
+            - { pkg: github.com/nomad-cuda/nomad-cuda/e2e, desc: the product has no simulation mode }
+    forbidigo:
+      forbid:
+        - { pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)$', msg: the rules read no clock }
+        - { pattern: '^fmt\.(Print|Fprint)', msg: the rules do no I/O }
     errcheck:
       exclude-functions:
         - fmt.Fprint
@@ -72,6 +93,10 @@ linters:
   exclusions:
     generated: strict
     rules:
+      - linters: [forbidigo]
+        path-except: '^health/[^/]+\.go$'
+      - linters: [forbidigo]
+        path: _test\.go$
       - linters: [errcheck]
         text: "Error return value of `.*\\.Close` is not checked"
 
