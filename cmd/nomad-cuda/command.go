@@ -29,7 +29,7 @@ const (
 // errBadNews is for a command that has already printed the news.
 var errBadNews = errors.New("bad news")
 
-// command is an operator's command. Its help and its completion are derived from
+// command is an operator's command. Its help is derived from
 // its flags, whose usage texts name their value in backquotes.
 type command struct {
 	streams
@@ -62,65 +62,6 @@ func (c command) usage() string {
 }
 
 func (c command) Synopsis() string { return c.synopsis }
-
-func (c command) Help() string {
-	var own, general strings.Builder
-	flags, _, _ := c.flags()
-	flags.VisitAll(func(f *flag.Flag) {
-		section := &own
-		if _, connects := f.Value.(variableFlag); connects || f.Name == "no-color" {
-			section = &general
-		}
-		value, usage := flag.UnquoteUsage(f)
-		fmt.Fprintf(section, "\n  %s\n%s", strings.TrimSuffix("-"+f.Name+"="+value, "="), wrap(usage, "    "))
-	})
-	help := "Usage: " + c.usage() + "\n"
-	for paragraph := range strings.SplitSeq(c.about, "\n\n") {
-		help += "\n" + wrap(paragraph, "  ")
-	}
-	if own.Len() > 0 {
-		help += "\nOptions:\n" + own.String()
-	}
-	return strings.TrimSpace(help + "\nGeneral options:\n" + general.String())
-}
-
-// wrap fills lines of 80 columns. A paragraph that begins with a space is an
-// example, and keeps its lines.
-func wrap(paragraph, indent string) string {
-	const width = 80
-	if strings.HasPrefix(paragraph, " ") {
-		return indent + strings.ReplaceAll(paragraph, "\n", "\n"+indent) + "\n"
-	}
-	var lines []string
-	for word := range strings.FieldsSeq(paragraph) {
-		if last := len(lines) - 1; last >= 0 && len(lines[last])+1+len(word) <= width {
-			lines[last] += " " + word
-		} else {
-			lines = append(lines, indent+word)
-		}
-	}
-	return strings.Join(lines, "\n") + "\n"
-}
-
-func (c command) AutocompleteArgs() complete.Predictor { return c.predict }
-
-func (c command) AutocompleteFlags() complete.Flags {
-	predictors := complete.Flags{}
-	flags, _, _ := c.flags()
-	flags.VisitAll(func(f *flag.Flag) {
-		switch value, _ := flag.UnquoteUsage(f); value {
-		case "":
-			predictors["-"+f.Name] = complete.PredictNothing
-		case "FILE":
-			predictors["-"+f.Name] = complete.PredictFiles("*")
-		case "DIR":
-			predictors["-"+f.Name] = complete.PredictDirs("*")
-		default:
-			predictors["-"+f.Name] = complete.PredictAnything
-		}
-	})
-	return predictors
-}
 
 func (c command) Run(args []string) int {
 	flags, run, noColor := c.flags()

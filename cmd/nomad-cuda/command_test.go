@@ -1,10 +1,11 @@
 package main
 
 import (
+	"flag"
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/cli"
+	"github.com/posener/complete"
 )
 
 func TestEachCommandDocumentsAndCompletesItsFlags(t *testing.T) {
@@ -13,15 +14,19 @@ func TestEachCommandDocumentsAndCompletesItsFlags(t *testing.T) {
 		if !strings.HasPrefix(c.Help(), "Usage: nomad-cuda "+name) || c.Synopsis() == "" {
 			t.Errorf("%s has the synopsis %q and the help:\n%s", name, c.Synopsis(), c.Help())
 		}
-		completer, ok := c.(cli.CommandAutocomplete)
+		operators, ok := c.(command)
 		if !ok {
 			continue
 		}
-		for flag := range completer.AutocompleteFlags() {
-			if !strings.Contains(c.Help(), "\n  "+flag) {
-				t.Errorf("the help of %s lacks %s", name, flag)
+		flags, _, _ := operators.flags()
+		flags.VisitAll(func(f *flag.Flag) {
+			if _, ok := operators.AutocompleteFlags()["-"+f.Name]; !ok || f.Usage == "" {
+				t.Errorf("%s does not document or complete -%s", name, f.Name)
 			}
-		}
+		})
+	}
+	if got := (solveCommand{}).AutocompleteFlags()["-backend"].Predict(complete.Args{}); len(got) != 3 {
+		t.Errorf("solve completes -backend as %q", got)
 	}
 }
 
