@@ -21,6 +21,7 @@ var bothDrivers = map[string][]jobOption{"cuda": nil, "raw_exec": {viaRawExec}}
 
 func BenchmarkTaskStart(b *testing.B) {
 	const rounds = 40
+	miss := missReporter(b)
 	c := startAlone(b, lab.Config{Nodes: 1, GPUs: 2})
 	for name, options := range bothDrivers {
 		c.shell(name, "date +%s%N > local/started", append(options, func(job *api.Job, _ *api.TaskGroup, _ *api.Task) {
@@ -35,7 +36,7 @@ func BenchmarkTaskStart(b *testing.B) {
 	ours.report(b, "cuda-start")
 	theirs.report(b, "raw_exec-start")
 	if ours.median() > theirs.median() {
-		b.Error("a start is slower than with raw_exec")
+		miss("a start is slower than with raw_exec")
 	}
 }
 
@@ -44,6 +45,7 @@ func BenchmarkTaskMemory(b *testing.B) {
 		b.Skip("only root can read a supervisor's memory map")
 	}
 	const tasks = 20
+	miss := missReporter(b)
 	c := startAlone(b, lab.Config{Nodes: 1, GPUs: 2})
 	for name, options := range bothDrivers {
 		j := c.shell(name, "exec sleep infinity", append(options, noGPU, count(tasks))...)
@@ -57,7 +59,7 @@ func BenchmarkTaskMemory(b *testing.B) {
 	b.ReportMetric(supervisor, "supervisor-MB")
 	b.ReportMetric(executor, "executor-MB")
 	if supervisor > executor/4 {
-		b.Errorf("a supervisor takes %.1f MB, over a quarter of an executor's %.1f", supervisor, executor)
+		miss("a supervisor takes %.1f MB, over a quarter of an executor's %.1f", supervisor, executor)
 	}
 }
 

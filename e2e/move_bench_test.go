@@ -42,6 +42,7 @@ func BenchmarkMove(b *testing.B) {
 	}{{name: "xid", fault: withXid}, {name: "no-xid", fault: withoutXid}}
 	var stock timings
 
+	miss := missReporter(b)
 	c := startAlone(b, lab.Config{Nodes: 3, GPUs: 8})
 	for round := range rounds {
 		for i := range ours {
@@ -64,10 +65,10 @@ func BenchmarkMove(b *testing.B) {
 		sample.moved.report(b, "cuda-"+sample.name+"-moved", fmt.Sprintf("%.1f times as fast", speedUp))
 		sample.fenced.report(b, "cuda-"+sample.name+"-fenced")
 		if sample.moved.median() > moveTarget || speedUp < speedUpTarget {
-			b.Errorf("%s: want a move within %v, and %d times as fast as stock Nomad's", sample.name, moveTarget, speedUpTarget)
+			miss("%s: want a move within %v, and %d times as fast as stock Nomad's", sample.name, moveTarget, speedUpTarget)
 		}
 		if sample.fenced.median() >= fenceTarget {
-			b.Errorf("%s: want the fence in under %v", sample.name, fenceTarget)
+			miss("%s: want the fence in under %v", sample.name, fenceTarget)
 		}
 	}
 }

@@ -37,12 +37,13 @@ type queueCase struct {
 
 func BenchmarkBrokenNode(b *testing.B) {
 	b.Run("cuda", func(b *testing.B) {
+		miss := missReporter(b)
 		alone := &queueCase{name: "good-nodes-alone", goodNodesOnly: true}
 		broken := []*queueCase{{name: "default-policies"}, {name: "no-restarts", options: []jobOption{noRestarts}}}
 		compareQueues(b, 3, alone, broken)
 		for _, q := range broken {
 			if slices.Max(q.lost) > 0 || q.makespans.over(alone.makespans) > makespanTarget {
-				b.Errorf("%s: want no job lost, and at most %v times the good nodes' makespan", q.name, makespanTarget)
+				miss("%s: want no job lost, and at most %v times the good nodes' makespan", q.name, makespanTarget)
 			}
 		}
 	})

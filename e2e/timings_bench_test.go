@@ -41,3 +41,15 @@ func (t timings) report(b *testing.B, name string, notes ...string) {
 	}
 	b.Log(line)
 }
+
+// missReporter returns a function like b.Errorf, for a target that is missed. The
+// benchmark fails once its labs have closed, so that their logs do not bury the figures.
+func missReporter(b *testing.B) func(format string, args ...any) {
+	var misses []string
+	b.Cleanup(func() {
+		for _, miss := range misses {
+			b.Error(miss)
+		}
+	})
+	return func(format string, args ...any) { misses = append(misses, fmt.Sprintf(format, args...)) }
+}
