@@ -121,7 +121,7 @@ func (l *Lab) clientHCL(n *Node) string {
 	denied := deniedFingerprinters
 	if l.config.SharedClass {
 		denied += ",signal" // it lists the signals in a different order each time
-		if !l.NomadVersion.AtLeast(1, 10) {
+		if !l.NomadVersion.AtLeast(1, 9) {
 			denied += ",nomad" // it makes the node's address part of its class
 		}
 	}
