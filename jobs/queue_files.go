@@ -35,7 +35,7 @@ func (c *Client) readLog(ctx context.Context, namespace, alloc, task, stream str
 	log, err := c.readFiles(ctx, namespace, "logs", alloc, url.Values{
 		"task": {task}, "type": {stream}, "plain": {"true"}, "origin": {"start"}, "offset": {strconv.Itoa(offset)},
 	})
-	return log, needsCapability("read-logs", err)
+	return log, needsCapability("read-fs", err)
 }
 
 // Result decodes into out what a finished solve printed.

@@ -149,6 +149,8 @@ func (w *lostWork) settled(allocs []*api.AllocationListStub) string {
 		return "the job has been run again"
 	case w.ended() && !w.failed() && !w.DesiredTransition.Migrate:
 		return "it neither failed nor was drained"
+	case w.ended() && !w.failed() && w.finished():
+		return "it finished before the drain could stop it"
 	default:
 		return ""
 	}

@@ -1,0 +1,176 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	consul "github.com/hashicorp/consul/api"
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
+	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
+	"github.com/nomad-cuda/nomad-cuda/jobs"
+)
+
+// cuoptCLI takes the flags of cuopt_cli that its example uses, and has our solver do the work.
+const cuoptCLI = `#!/bin/sh
+while [ $# -gt 1 ]; do
+	case $1 in
+	--time-limit) limit=$2 ;;
+	--solution-file) solution=$2 ;;
+	*) echo "Unknown argument: $1"; exit 1 ;;
+	esac
+	shift 2
+done
+exec %q solve -backend=cuda -time-limit="${limit}s" -output="$solution" "$1"
+`
+
+func TestTheOtherExampleJobsRun(t *testing.T) {
+	prefix := labtest.Dir(t)
+	c := start(t, lab.Config{Nodes: 3, GPUs: 1, DriverHCL: slowRecovery, ReadPaths: []string{prefix}, Node: func(n *lab.NodeConfig) {
+		// Only the last meets both constraints.
+		n.Sim.MemoryMiB, n.Sim.CUDAVersion = []uint32{16 << 10, 40 << 10, 40 << 10}[n.Index], []int{12080, 12020, 12080}[n.Index]
+	}})
+	bin := filepath.Join(prefix, "bin")
+	c.check(os.Mkdir(bin, 0o755))
+
+	c.step("constraints", func(c *cluster) {
+		c.runExample("constraints.nomad.hcl")
+		if alloc := (job{c, "constraints"}).awaitComplete(); alloc.NodeName != "node3" || alloc.Metrics.NodesFiltered != 2 {
+			c.t.Errorf("it ran on %s with %d nodes ruled out, want node3 and 2", alloc.NodeName, alloc.Metrics.NodesFiltered)
+		}
+	})
+	c.step("a command", func(c *cluster) {
+		solver := filepath.Join(bin, "nomad-cuda")
+		c.check(os.WriteFile(solver, []byte(c.contents(filepath.Join(c.Dir, "bin", "nomad-cuda"))), 0o755))
+		c.check(os.WriteFile(filepath.Join(bin, "cuopt_cli"), fmt.Appendf(nil, cuoptCLI, solver), 0o755))
+		c.runExample("cuopt-cli.nomad.hcl", "-var", "prefix="+prefix)
+		solution, err := c.RunNomad(c.t.Context(), "alloc", "fs", job{c, "cuopt-cli"}.awaitComplete().ID, "alloc/data/solution.txt")
+		c.check(err)
+		c.wantText("the solution", solution, "Optimal", "north_ash")
+	})
+	c.step("a service", func(c *cluster) {
+		worker, err := filepath.Rel(c.Nodes[0].Sim.LibraryDir(), c.Nodes[0].Sim.Client())
+		c.check(err)
+		build := exec.CommandContext(c.t.Context(), "go", "build", "-buildvcs=false", "-o", filepath.Join(bin, "python"),
+			"-ldflags=-X main.worker=${LD_LIBRARY_PATH}/"+worker, "./testdata/cuopt-server")
+		if out, err := build.CombinedOutput(); err != nil {
+			c.t.Fatalf("%v\n%s", err, out)
+		}
+		c.slowDown()
+		c.runExample("cuopt-server.nomad.hcl", "-var", "prefix="+prefix)
+		server := job{c, "cuopt-server"}
+		awaitServing := func(n int) gpu {
+			g, _ := server.awaitWork(n)
+			c.await("Consul to list the server, and only it", func() bool {
+				passing, _, err := c.Consul.Health().Service("cuopt", "", true, nil)
+				c.check(err)
+				return len(passing) == 1 && strings.Contains(passing[0].Service.ID, server.allocs()[n].ID)
+			})
+			return g
+		}
+		bad := awaitServing(0)
+		bad.inject(simgpu.Poison)
+		if good := awaitServing(1); good.id == bad.id {
+			c.t.Errorf("the server is on %v again", bad)
+		}
+	})
+}
+
+func TestTheOperatorsPoliciesSuffice(t *testing.T) {
+	w := newWorkshop(t, lab.Config{
+		Nodes: 1, GPUs: 1, ACL: true, PluginPolicy: examplePolicy(t, "nomad.hcl"), ConsulPolicy: examplePolicy(t, "consul.hcl"),
+	})
+	policies := 0
+	// Each token has the example's policy, with one text replaced.
+	nomadToken := func(text, replacement string) string {
+		policies++
+		policy := &api.ACLPolicy{Name: fmt.Sprint("operator", policies), Rules: strings.Replace(examplePolicy(t, "operator-nomad.hcl"), text, replacement, 1)}
+		_, err := w.Nomad.ACLPolicies().Upsert(policy, nil)
+		w.check(err)
+		token, _, err := w.Nomad.ACLTokens().Create(&api.ACLToken{Type: "client", Policies: []string{policy.Name}}, nil)
+		w.check(err)
+		return "-token=" + token.SecretID
+	}
+	consulToken := func(text, replacement string) string {
+		policies++
+		rules := strings.Replace(examplePolicy(t, "operator-consul.hcl"), text, replacement, 1)
+		policy, _, err := w.Consul.ACL().PolicyCreate(&consul.ACLPolicy{Name: fmt.Sprint("operator", policies), Rules: rules}, nil)
+		w.check(err)
+		token, _, err := w.Consul.ACL().TokenCreate(&consul.ACLToken{Policies: []*consul.ACLTokenPolicyLink{{ID: policy.ID}}}, nil)
+		w.check(err)
+		return "-consul-token=" + token.SecretID
+	}
+	lacking := func(capability string) string { return nomadToken(`"`+capability+`",`, "") }
+	inNomad, inConsul := nomadToken("", ""), consulToken("", "")
+	solution := filepath.Join(t.TempDir(), "solution")
+	w.runExample("queue.nomad.hcl")
+	w.run("broken", "exit 1", noReschedule)
+	w.awaitFailedJobs(1)
+	w.mend()
+
+	w.invoke("submit", lacking("read-job"), exampleModel).refuses("needs the capability read-job")
+	w.invoke("submit", lacking("dispatch-job"), exampleModel).refuses("needs the capability dispatch-job")
+	_, stderr := w.invoke("submit", lacking("read-fs"), "-output", solution, exampleModel).exits(1)
+	w.wantText("the error", stderr, "the solve finished", "needs the capability read-fs")
+	w.invoke("retry", inConsul, lacking("submit-job"), "broken").refuses("needs the capability submit-job")
+	w.invoke("retry", inConsul, lacking("read-job"), "broken").refuses("needs the capability read-job")
+	w.invoke("failed", inNomad, consulToken(`"nomad-cuda/"`, `"other/"`)).refuses(`key_prefix "nomad-cuda/failed/"`)
+	w.invoke("limits", consulToken("/limits/", "/other/"), "-failures=7").refuses(`key_prefix "nomad-cuda/limits/" { policy = "write" }`)
+	w.wantStandings(2, map[jobs.Standing]int{"unchecked": 1}, "failed", inConsul, lacking("read-job"))
+
+	for _, args := range [][]string{
+		{"submit", inNomad, "-output", solution, exampleModel},
+		{"retry", inNomad, inConsul, "broken"},
+		{"failed", inNomad, inConsul},
+		{"limits", inConsul, "-failures=7", "node1"},
+		{"history", inNomad, "-job", "broken"},
+		{"drain", inConsul, "node1"},
+		{"resume", inConsul, "node1"},
+		{"probe", inConsul, "node1", "0"},
+		{"history", inConsul, "node1"},
+		{"status", inConsul},
+	} {
+		if stdout, stderr := w.invoke(args...).exits(0); strings.Contains(stdout+stderr, "Warning") || strings.Contains(stderr, "ACLs") {
+			t.Errorf("%s complained:\n%s%s", args[0], stdout, stderr)
+		}
+	}
+	w.wantSuccesses("broken group 0")
+}
+
+func TestEveryExampleIsUsedByATest(t *testing.T) {
+	var tests strings.Builder
+	var examples []string
+	root := repoRoot(t)
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+		case entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), "."):
+			return filepath.SkipDir
+		case strings.HasSuffix(path, "_test.go"):
+			var text []byte
+			text, err = os.ReadFile(path)
+			tests.Write(text)
+		case !entry.IsDir() && strings.HasPrefix(path, filepath.Join(root, "example-hcl")):
+			examples = append(examples, path)
+		}
+		return err
+	})
+	if err != nil || len(examples) == 0 {
+		t.Fatalf("found %d examples: %v", len(examples), err)
+	}
+	for _, path := range examples {
+		if !regexp.MustCompile(`["/]` + regexp.QuoteMeta(filepath.Base(path)) + `"`).MatchString(tests.String()) {
+			t.Errorf("no test names %s", path)
+		}
+	}
+}
