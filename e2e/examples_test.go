@@ -19,6 +19,7 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
+	"github.com/nomad-cuda/nomad-cuda/operator/losses"
 )
 
 // cuoptCLI takes the flags of cuopt_cli that its example uses, and has our solver do the work.
@@ -126,7 +127,7 @@ func TestTheOperatorsPoliciesSuffice(t *testing.T) {
 	w.invoke("retry", inConsul, lacking("read-job"), "broken").refuses("needs the capability read-job")
 	w.invoke("failed", inNomad, consulToken(`"nomad-cuda/"`, `"other/"`)).refuses(`key_prefix "nomad-cuda/failed/"`)
 	w.invoke("limits", consulToken("/limits/", "/other/"), "-failures=7").refuses(`key_prefix "nomad-cuda/limits/" { policy = "write" }`)
-	w.wantStandings(2, map[jobs.Standing]int{"unchecked": 1}, "failed", inConsul, lacking("read-job"))
+	w.wantStandings(2, map[jobs.Standing]int{losses.Unchecked: 1}, "failed", inConsul, lacking("read-job"))
 
 	for _, args := range [][]string{
 		{"submit", inNomad, "-output", solution, exampleModel},
@@ -135,7 +136,7 @@ func TestTheOperatorsPoliciesSuffice(t *testing.T) {
 		{"limits", inConsul, "-failures=7", "node1"},
 		{"history", inNomad, "-job", "broken"},
 		{"drain", inConsul, "node1"},
-		{"resume", inConsul, "node1"},
+		{"resume", inConsul, "-force", "node1"},
 		{"probe", inConsul, "node1", "0"},
 		{"history", inConsul, "node1"},
 		{"status", inConsul},

@@ -182,4 +182,18 @@ func TestRetryPutsDrainedWorkBackIntoAFullCluster(t *testing.T) {
 	_, err = w.Nomad.Nodes().ToggleEligibility(w.Nodes[0].ID, true, nil)
 	w.check(err)
 	w.wantSuccesses("child group 0 red {{cargo\xff", "share group 0", "share group 1")
+
+	w.step("other types of job", func(c *cluster) {
+		asSystem := func(job *api.Job, _ *api.TaskGroup, _ *api.Task) { job.Type = new(api.JobTypeSystem) }
+		for _, j := range []job{
+			c.shell("service", "exit 1", viaRawExec, noGPU, noRestarts, asService, noReschedule),
+			c.shell("system", "test -e "+w.dir+"/ready && exec sleep 1000", viaRawExec, noGPU, noRestarts, asSystem),
+		} {
+			j.await(0, "failed")
+		}
+		c.check(os.WriteFile(filepath.Join(w.dir, "ready"), nil, 0o644))
+		c.wantStandings(2, map[jobs.Standing]int{jobs.Stuck: 1}, "retry", "service")
+		c.invoke("retry", "system").exits(0)
+		job{c, "system"}.await(1, "running")
+	})
 }

@@ -126,6 +126,8 @@ func TestSubmitSendsAModelEachWay(t *testing.T) {
 
 	files := httptest.NewServer(http.FileServer(http.Dir(shared)))
 	defer files.Close()
+	// This one spends its attempts while the others run.
+	unfetched := c.invoke("submit", files.URL+"/late.mps")
 	for name, args := range map[string][]string{
 		"a file":                  {exampleModel},
 		"a file to be compressed": {write("padded.mps", strings.Repeat("* padding\n", 5000)+model)},
@@ -142,8 +144,20 @@ func TestSubmitSendsAModelEachWay(t *testing.T) {
 	}
 	c.step("detached, and fetched later", func(c *cluster) {
 		id, _ := c.invoke("submit", "-detach", exampleModel).exits(0)
-		result, _ := c.invoke("submit", "-attach", strings.TrimSpace(id)).exits(0)
+		id = strings.TrimSpace(id)
+		result, _ := c.invoke("submit", "-attach", id).exits(0)
 		c.wantText("the result", result, "= optimal", " on node1")
+
+		// A large solution comes in several parts.
+		alloc, large, output := job{c, id}.alloc(0), strings.Repeat("0123456789", 250_000), filepath.Join(c.t.TempDir(), "solution")
+		c.check(os.WriteFile(filepath.Join(c.Nodes[0].AllocDir, alloc.ID, "alloc/data/solution.txt"), []byte(large), 0o644))
+		c.invoke("submit", "-attach", "-output", output, id).exits(0)
+		c.check(c.Nomad.Allocations().GC(alloc, nil))
+		_, stderr := c.invoke("submit", "-attach", "-output", output, id).exits(1)
+		c.wantText("the error", stderr, "the node may have collected it")
+		if got := c.contents(output); got != large {
+			c.t.Errorf("the solution has %d bytes, and differs from the node's %d", len(got), len(large))
+		}
 		c.invoke("submit", "-attach", "solver").refuses("not one solve")
 		c.invoke("submit", "-attach", "nothing").refuses(`no job "nothing"`)
 	})
@@ -154,6 +168,15 @@ func TestSubmitSendsAModelEachWay(t *testing.T) {
 		run.job().awaitDead()
 		run.job().wantAllocs("failed")
 	})
+
+	result, progress := unfetched.exits(2)
+	id := unfetched.job().id
+	c.wantText("the result", result, "= failed", "404")
+	c.wantText("the progress", progress, "Nomad will try again", "nomad-cuda retry "+id)
+	unfetched.job().wantAllocs("failed", "failed", "failed")
+	write("late.mps", model)
+	c.invoke("retry", id).exits(0)
+	c.invoke("submit", "-attach", id).exits(0)
 }
 
 func TestSubmitFollowsASolveToItsEnd(t *testing.T) {
@@ -208,6 +231,18 @@ func TestSubmitFollowsASolveToItsEnd(t *testing.T) {
 		run.job().stop()
 		result, _ := run.exits(2)
 		c.wantText("the result", result, `"outcome": "stopped"`)
+	})
+	c.step("through Nomad's drain", func(c *cluster) {
+		run := submit(c)
+		drained, _ := run.job().awaitWork(0)
+		_, err := c.RunNomad(c.t.Context(), "node", "drain", "-enable", "-force", "-yes", drained.node.ID)
+		c.check(err)
+		c.speedUp()
+		result, progress := run.exits(0)
+		c.wantOptimum(result, chainLength)
+		c.wantText("the progress", progress, "Placed on node1", "Placed on node2")
+		_, err = c.Nomad.Nodes().ToggleEligibility(drained.node.ID, true, nil)
+		c.check(err)
 	})
 	c.step("through a wait, an outage and a move", func(c *cluster) {
 		var away atomic.Bool

@@ -79,10 +79,10 @@ func (c *Client) PutBack(ctx context.Context, namespace, alloc string) (Retry, e
 func (c *Client) assess(ctx context.Context, namespace, alloc string) (*lostWork, Retry, error) {
 	w := new(lostWork)
 	_, err := c.get(ctx, request{namespace: namespace}, "/v1/allocation/"+alloc, w)
-	if errors.Is(err, ErrNotFound) {
-		// Nomad gives that answer, too, for an allocation that the token may not read.
-		if err = c.readJob(ctx, Key{namespace, alloc}, new(api.Job)); err == nil {
-			err = ErrNotFound
+	if err != nil && !isUnreachable(err) {
+		// Nomad calls an allocation unknown if the token may not read it. Of any job, it tells.
+		if refusal := c.readJob(ctx, Key{namespace, alloc}, new(api.Job)); errors.Is(refusal, ErrForbidden) {
+			err = refusal
 		}
 	}
 	var retry Retry
@@ -124,7 +124,7 @@ func (c *Client) standing(ctx context.Context, w *lostWork) (Retry, error) {
 	case due && len(open) > 0:
 		return Retry{Waiting, "Nomad is waiting to place it"}, nil
 	case len(ways) == 0:
-		return Retry{Stuck, fmt.Sprintf("Nomad replaces no allocation of a %s job without rescheduling; stop the job and run it again", value(w.current.Type))}, nil
+		return Retry{Stuck, fmt.Sprintf("Nomad will not reschedule this %s job; stop it and run it again", value(w.current.Type))}, nil
 	default:
 		return Retry{Lost, ways[0].detail}, nil
 	}
