@@ -127,12 +127,12 @@ func TestTheOperatorsPoliciesSuffice(t *testing.T) {
 	w.invoke("retry", inConsul, lacking("read-job"), "broken").refuses("needs the capability read-job")
 	w.invoke("failed", inNomad, consulToken(`"nomad-cuda/"`, `"other/"`)).refuses(`key_prefix "nomad-cuda/failed/"`)
 	w.invoke("limits", consulToken("/limits/", "/other/"), "-failures=7").refuses(`key_prefix "nomad-cuda/limits/" { policy = "write" }`)
-	w.wantStandings(2, map[jobs.Standing]int{losses.Unchecked: 1}, "failed", inConsul, lacking("read-job"))
+	w.wantStandings(0, map[jobs.Standing]int{losses.Unchecked: 1}, "failed", inConsul, lacking("read-job"))
 
 	for _, args := range [][]string{
 		{"submit", inNomad, "-output", solution, exampleModel},
 		{"retry", inNomad, inConsul, "broken"},
-		{"failed", inNomad, inConsul},
+		{"failed", "-check", inNomad, inConsul},
 		{"limits", inConsul, "-failures=7", "node1"},
 		{"history", inNomad, "-job", "broken"},
 		{"drain", inConsul, "node1"},

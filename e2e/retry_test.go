@@ -101,7 +101,7 @@ func oneReschedule(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
 func TestRetryPutsEachKindOfFailureBackOnce(t *testing.T) {
 	w := newWorkshop(t, lab.Config{Nodes: 1, GPUs: 1})
 	const fail = `printf 'no \033[2J luck\n' >&2; exit 1`
-	w.wantStandings(0, nil, "failed")
+	w.wantStandings(0, nil, "failed", "-check")
 	w.run("used", fail, oneReschedule, dispatched, inTwoShares)
 	w.run("off", fail, noReschedule)
 	w.run("off-child", fail, noReschedule, dispatched)
@@ -117,9 +117,9 @@ func TestRetryPutsEachKindOfFailureBackOnce(t *testing.T) {
 	w.run("rerun", fail, noReschedule, withConfig("max_moves", 1))
 	_, _, err := w.Nomad.Jobs().Deregister(purged.id, true, nil)
 	w.check(err)
-	table, _ := w.invoke("failed", "node1").exits(2)
+	table, _ := w.invoke("failed", "-check", "node1").exits(2)
 	w.wantText("the list", table, share.id, "exit", "collected")
-	w.wantStandings(2, map[jobs.Standing]int{jobs.Lost: 5, jobs.Collected: 1}, "failed")
+	w.wantStandings(0, map[jobs.Standing]int{jobs.Lost: 5, jobs.Collected: 1}, "failed")
 	w.invoke("failed", "node9").refuses(`no node matches "node9"`)
 	w.invoke("retry", "off-").refuses(`"off-" matches 3 failed jobs`)
 	w.invoke("retry", "nothing").refuses(`no failed job or allocation matches "nothing"`)
@@ -133,7 +133,7 @@ func TestRetryPutsEachKindOfFailureBackOnce(t *testing.T) {
 	w.invoke("retry", "-node", "node1").exits(2)
 	table, _ = first.exits(2)
 	w.wantText("the report", table, "Nomad has already collected it")
-	w.wantStandings(2, map[jobs.Standing]int{jobs.Collected: 1}, "failed")
+	w.wantStandings(0, map[jobs.Standing]int{jobs.Collected: 1}, "failed")
 	want := []string{
 		"used group 0 red {{cargo\xff", "used group 1 red {{cargo\xff", "off group 0", "off-child group 0 red {{cargo\xff", "rerun group 0",
 		"off-share group 0 red {{cargo\xff", "off-share group 1 red {{cargo\xff", "off-group\x1b[31m group 0", "off-group\x1b[31m sound 0",
@@ -154,7 +154,7 @@ func TestRetryPutsEachKindOfFailureBackOnce(t *testing.T) {
 	w.wantStandings(0, map[jobs.Standing]int{losses.Dismissed: 1}, "retry", "-dismiss", purged.id)
 	w.check(w.Nomad.System().GarbageCollect())
 	w.await("Nomad to collect a job", func() bool { _, _, err := w.Nomad.Jobs().Info("off", nil); return err != nil })
-	w.wantStandings(0, nil, "failed")
+	w.wantStandings(0, nil, "failed", "-check")
 }
 
 // The jobs use raw_exec, so that no node puts them back by itself or lists them.
@@ -183,17 +183,16 @@ func TestRetryPutsDrainedWorkBackIntoAFullCluster(t *testing.T) {
 	w.check(err)
 	w.wantSuccesses("child group 0 red {{cargo\xff", "share group 0", "share group 1")
 
-	w.step("other types of job", func(c *cluster) {
+	w.shell("service", "exit 1", viaRawExec, noGPU, noRestarts, asService, noReschedule).await(0, "failed")
+	w.wantStandings(2, map[jobs.Standing]int{jobs.Stuck: 1}, "retry", "service")
+
+	// Nomad 1.11 places a failed system allocation again by itself.
+	if !w.NomadVersion.AtLeast(1, 11) {
 		asSystem := func(job *api.Job, _ *api.TaskGroup, _ *api.Task) { job.Type = new(api.JobTypeSystem) }
-		for _, j := range []job{
-			c.shell("service", "exit 1", viaRawExec, noGPU, noRestarts, asService, noReschedule),
-			c.shell("system", "test -e "+w.dir+"/ready && exec sleep 1000", viaRawExec, noGPU, noRestarts, asSystem),
-		} {
-			j.await(0, "failed")
-		}
-		c.check(os.WriteFile(filepath.Join(w.dir, "ready"), nil, 0o644))
-		c.wantStandings(2, map[jobs.Standing]int{jobs.Stuck: 1}, "retry", "service")
-		c.invoke("retry", "system").exits(0)
-		job{c, "system"}.await(1, "running")
-	})
+		system := w.shell("system", "test -e "+w.dir+"/ready && exec sleep 1000", viaRawExec, noGPU, noRestarts, asSystem)
+		system.await(0, "failed")
+		w.check(os.WriteFile(filepath.Join(w.dir, "ready"), nil, 0o644))
+		w.wantStandings(0, map[jobs.Standing]int{jobs.PutBack: 1}, "retry", "system")
+		system.await(1, "running")
+	}
 }

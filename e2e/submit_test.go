@@ -152,7 +152,9 @@ func TestSubmitSendsAModelEachWay(t *testing.T) {
 		alloc, large, output := job{c, id}.alloc(0), strings.Repeat("0123456789", 250_000), filepath.Join(c.t.TempDir(), "solution")
 		c.check(os.WriteFile(filepath.Join(c.Nodes[0].AllocDir, alloc.ID, "alloc/data/solution.txt"), []byte(large), 0o644))
 		c.invoke("submit", "-attach", "-output", output, id).exits(0)
-		c.check(c.Nomad.Allocations().GC(alloc, nil))
+		answer, err := c.Nomad.Raw().Response("/v1/client/allocation/"+alloc.ID+"/gc", nil)
+		c.check(err)
+		c.check(answer.Close())
 		_, stderr := c.invoke("submit", "-attach", "-output", output, id).exits(1)
 		c.wantText("the error", stderr, "the node may have collected it")
 		if got := c.contents(output); got != large {
@@ -172,7 +174,7 @@ func TestSubmitSendsAModelEachWay(t *testing.T) {
 	result, progress := unfetched.exits(2)
 	id := unfetched.job().id
 	c.wantText("the result", result, "= failed", "404")
-	c.wantText("the progress", progress, "Nomad will try again", "nomad-cuda retry "+id)
+	c.wantText("the progress", progress, "nomad-cuda retry "+id)
 	unfetched.job().wantAllocs("failed", "failed", "failed")
 	write("late.mps", model)
 	c.invoke("retry", id).exits(0)

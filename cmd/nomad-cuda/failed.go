@@ -17,13 +17,11 @@ func failedCommand() command {
 		name: "failed", operands: "[NODE]", maxArgs: 1,
 		synopsis: "List the jobs that failed or were left unfinished",
 		about: `Lists the allocations that ended without success in the last week, on NODE or anywhere, and that nothing has replaced.
-It covers every namespace, unless one is given. Put them back with nomad-cuda retry.
-
-Exits with 2 if there are any.`,
+It covers every namespace, unless one is given. Put them back with nomad-cuda retry.`,
 		define: func(flags *flag.FlagSet) action {
 			nomadFlags(flags)
 			consulFlags(flags)
-			asJSON := jsonFlag(flags)
+			asJSON, check := jsonFlag(flags), flags.Bool("check", false, "Exit with 2 if there are any.")
 			return func(ctx context.Context, c console, args []string) error {
 				list, err := lossList(c)
 				if err != nil {
@@ -40,7 +38,7 @@ Exits with 2 if there are any.`,
 				err = printLosses(c.out, entries, *asJSON, []string{"Ended", "Outcome", "Standing", "Cause"}, func(e losses.Entry) []any {
 					return []any{e.At, e.Outcome, standingCell(e.Standing), e.Cause}
 				})
-				if err == nil && len(entries) > 0 {
+				if err == nil && *check && len(entries) > 0 {
 					return errBadNews
 				}
 				return err
