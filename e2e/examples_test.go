@@ -129,23 +129,22 @@ func TestTheOperatorsPoliciesSuffice(t *testing.T) {
 	w.invoke("limits", consulToken("/limits/", "/other/"), "-failures=7").refuses(`key_prefix "nomad-cuda/limits/" { policy = "write" }`)
 	w.wantStandings(0, map[jobs.Standing]int{losses.Unchecked: 1}, "failed", inConsul, lacking("read-job"))
 
-	for _, args := range [][]string{
-		{"submit", inNomad, "-output", solution, exampleModel},
-		{"retry", inNomad, inConsul, "broken"},
-		{"failed", "-check", inNomad, inConsul},
-		{"limits", inConsul, "-failures=7", "node1"},
-		{"history", inNomad, "-job", "broken"},
-		{"drain", inConsul, "node1"},
-		{"resume", inConsul, "-force", "node1"},
-		{"probe", inConsul, "node1", "0"},
-		{"history", inConsul, "node1"},
-		{"status", inConsul},
-	} {
+	succeeds := func(args ...string) {
 		if stdout, stderr := w.invoke(args...).exits(0); strings.Contains(stdout+stderr, "Warning") || strings.Contains(stderr, "ACLs") {
 			t.Errorf("%s complained:\n%s%s", args[0], stdout, stderr)
 		}
 	}
+	succeeds("submit", inNomad, "-output", solution, exampleModel)
+	succeeds("retry", inNomad, inConsul, "broken")
 	w.wantSuccesses("broken group 0")
+	succeeds("failed", "-check", inNomad, inConsul)
+	succeeds("limits", inConsul, "-failures=7", "node1")
+	succeeds("history", inNomad, "-job", "broken")
+	succeeds("drain", inConsul, "node1")
+	succeeds("resume", inConsul, "-force", "node1")
+	succeeds("probe", inConsul, "node1", "0")
+	succeeds("history", inConsul, "node1")
+	succeeds("status", "-check", inConsul)
 }
 
 func TestEveryExampleIsUsedByATest(t *testing.T) {
