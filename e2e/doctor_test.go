@@ -74,10 +74,14 @@ func TestTheDoctor(t *testing.T) {
 	nomadPolicy, consulPolicy := examplePolicy(t, "nomad.hcl"), examplePolicy(t, "consul.hcl")
 	var closed string
 	c := start(t, lab.Config{
-		Nodes: 1, GPUs: 3, DriverHCL: slowRecovery, ACL: true, PluginPolicy: nomadPolicy, ConsulPolicy: consulPolicy,
-		Node: func(n *lab.NodeConfig) { closed = n.ClosedAddress },
+		Nodes: 2, GPUs: 3, DriverHCL: slowRecovery, ACL: true, PluginPolicy: nomadPolicy, ConsulPolicy: consulPolicy,
+		Node: func(n *lab.NodeConfig) {
+			if closed = n.ClosedAddress; n.Index == 1 {
+				n.DeviceHCL, n.Degraded = "enabled = false", true
+			}
+		},
 	})
-	node, busy, bad, idle := c.Nodes[0], c.gpu(0, 0), c.gpu(0, 1), c.gpu(0, 2)
+	node, other, gpus := c.Nodes[0], c.Nodes[1], []gpu{c.gpu(0, 0), c.gpu(0, 1), c.gpu(0, 2)}
 	// driverWith replaces the driver's block, and so its addresses too.
 	driverWith := func(options, nomadAddress, nomadToken, consulAddress, consulToken string) string {
 		tokenFile := func(token string) string {
@@ -112,11 +116,12 @@ func TestTheDoctor(t *testing.T) {
 	}
 
 	t.Log("A sound node: the driver's probes are the evidence, and the cluster is left as it was.")
-	contexts, before := len(idle.contextsEver()), c.nodeInfo(node)
+	c.await("the node to know its id", func() bool { return len(c.keys("nodes/"+node.ID)) > 0 })
+	contexts, before := len(gpus[0].contextsEver()), c.nodeInfo(node)
 	c.examine(node, "").want("ok links", "ok config", "ok driver", "ok nvml", "ok cuda", "ok gpu", "ok gpu", "ok gpu", "ok nomad", "ok node", "ok consul")
 	evals, _, err := c.Nomad.Evaluations().List(nil)
 	c.check(err)
-	if len(idle.contextsEver()) != contexts || len(evals) > 0 || len(c.keys("nodes/")) > 1 || len(c.nodeInfo(node).Events) != len(before.Events) {
+	if len(gpus[0].contextsEver()) != contexts || len(evals) > 0 || len(c.keys("nodes/")) > len(c.Nodes) || len(c.nodeInfo(node).Events) != len(before.Events) {
 		t.Error("the doctor used a GPU beside the driver, or left something in the cluster")
 	}
 
@@ -140,11 +145,20 @@ func TestTheDoctor(t *testing.T) {
 	c.examine(node, fmt.Sprintf("plugin_dir = %q\nplugin \"nomad-device-cuda\" { config { state_dir = %[1]q } }", plugins)).want(
 		"failure links", "failure links", "failure config: "+plugins+"/nomad-device-nvidia offers", "failure config: the driver's state_dir")
 
+	c.examine(other, fmt.Sprintf("plugin \"nomad-device-cuda\" { config { state_dir = %q } }", other.StateDir)).want("failure node: Nomad does not show these GPUs")
+	c.examine(node, driverWith("", other.Agent.Address, c.Token, node.ConsulAgent.Address, c.readToken(node.ConsulTokenFile))).want("failure node: the agent at nomad.address is another")
+
+	t.Log("A GPU that the driver has taken out.")
+	out := c.gpu(1, 0)
+	out.inject(simgpu.Xid(95))
+	c.await("the outage", func() bool { return !out.record().InService() })
+	c.examine(other, "").want("failure gpu: "+out.id, "warning config: the device plugin is disabled")
+
 	t.Log("With the agent stopped, the doctor probes, but not where a task runs on.")
 	c.slowDown()
-	holder, _ := c.solve("solve").awaitWork(0)
-	others := slices.DeleteFunc([]gpu{busy, bad, idle}, func(g gpu) bool { return g.id == holder.id })
-	busy, bad, idle = holder, others[0], others[1]
+	busy, _ := c.solve("solve").awaitWork(0)
+	gpus = slices.DeleteFunc(gpus, func(g gpu) bool { return g.id == busy.id })
+	bad, idle := gpus[0], gpus[1]
 	c.check(node.Agent.Stop(t.Context()))
 	contexts = len(busy.contextsEver())
 	libraries := fmt.Sprintf("nvml_library = %q\ncuda_library = %q\n", node.Sim.NVMLLibrary(), node.Sim.CUDALibrary())
