@@ -109,7 +109,8 @@ func TestTheDoctor(t *testing.T) {
 		e := withTokens(nomadToken.SecretID, consulToken.SecretID)
 		for i, line := range e.lines {
 			if before, right, lacks := strings.Cut(line, "/token lacks "); lacks {
-				e.lines[i] = before[:strings.Index(before, ":")] + ": " + right
+				check, _, _ := strings.Cut(before, ":")
+				e.lines[i] = check + ": " + right
 			}
 		}
 		return e

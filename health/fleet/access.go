@@ -4,7 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"strings"
+	"regexp"
+	"slices"
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/consul/api"
@@ -60,13 +61,9 @@ func (c *Client) tryService(ctx context.Context) error {
 		return err
 	})
 	// A transaction's refusal is only text: among its errors, or in place of them.
-	said := fmt.Sprint(err)
-	if err == nil {
-		for _, failure := range answer.Errors {
-			said += failure.What
-		}
-	}
-	if strings.Contains(said, "Permission denied") || strings.Contains(said, "ACL not found") {
+	refusal := regexp.MustCompile("Permission denied|ACL not found")
+	if err != nil && refusal.MatchString(err.Error()) ||
+		err == nil && slices.ContainsFunc(answer.Errors, func(e *api.TxnError) bool { return refusal.MatchString(e.What) }) {
 		return ErrForbidden
 	}
 	return err

@@ -121,6 +121,8 @@ func (n *node) checkDriver(ctx context.Context, r *Report) {
 		r.add(Failure, check, "Run this as the agent's user, as with sudo.", "%v", n.silence)
 	case n.silence != nil:
 		r.add(Failure, check, restartAgent, "%v", n.silence)
+	case n.view.Health.Node.Drain.Active():
+		r.add(Warning, check, "When it is ready: nomad-cuda resume "+n.view.Identity.ID, "running; the node is %s", standing)
 	case standing != "":
 		r.add(Warning, check, "Mend any cause that is named here. The node then returns by itself.", "running; the node is %s", standing)
 	default:

@@ -77,7 +77,7 @@ func (g probed) report(r *Report) {
 	const check = "gpu"
 	switch {
 	case g.record != nil && g.record.Status == health.Drained:
-		r.add(Warning, check, "When it is ready: nomad-cuda gpu resume "+g.id, "%s is %s", g.id, g.record.Describe())
+		r.add(Warning, check, "When it is ready, run nomad-cuda resume: for the node if that is drained, and else for the GPU.", "%s is %s", g.id, g.record.Describe())
 	case g.record != nil && g.record.Status == health.Retired:
 		r.add(Failure, check, mendGPU+" Then: nomad-cuda gpu resume "+g.id, "%s is %s", g.id, g.record.Describe())
 	case g.record != nil && g.record.Status == health.Quarantined:

@@ -16,7 +16,7 @@ var capabilities = []struct {
 	without string
 }{
 	{jobs.AgentRead, "until its first task, the node cannot be fenced"},
-	{jobs.NodeRead, "a faulted task is held for 15 s"},
+	{jobs.NodeRead, "a faulted task is held for 15 s, and nomad node drain can lose batch work"},
 	{jobs.NodeWrite, "there is no fence, so a faulted task is held for 5 to 10 s"},
 	{jobs.ReadJob, "no move is forced, no job is blamed, and every failure counts against the node"},
 	{jobs.AllocLifecycle, "a move first waits out the task's restart delay"},
@@ -40,6 +40,11 @@ func (n *node) checkNomad(ctx context.Context, r *Report, namespace string) map[
 	}
 
 	agent, err := client.AgentNode(ctx)
+	if errors.Is(err, jobs.ErrNotFound) {
+		r.add(Failure, "node", "Just after a start, wait 30 s and try again. Otherwise see in the agent's log why it has not.",
+			"the agent has not registered node %.8s with Nomad's servers", agent.ID)
+		return nil
+	}
 	known := n.view.Identity.ID
 	if err != nil && !errors.Is(err, jobs.ErrForbidden) || agent.ID != "" && known != "" && agent.ID != known {
 		r.add(Failure, "node", "Set nomad.address to this node's own agent.", "%v", cmp.Or(err, errors.New("the agent at nomad.address is another node's")))
