@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -35,11 +36,7 @@ func (t timings) report(b *testing.B, name string, notes ...string) {
 	b.Helper()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(t.median().Seconds()*1000, name+"-ms")
-	line := fmt.Sprintf("%s: %v", name, t)
-	for _, note := range notes {
-		line += "; " + note
-	}
-	b.Log(line)
+	b.Logf("%s: %s", name, strings.Join(append([]string{t.String()}, notes...), "; "))
 }
 
 // missReporter returns a function like b.Errorf, for a target that is missed. The
