@@ -23,6 +23,10 @@ type Probe struct {
 // Reset resets a GPU. It answers [ResetTried].
 type Reset struct{ GPU string }
 
+// ClearReset looks for what the rules cannot know to be in the way of a reset. It
+// answers [ResetCleared].
+type ClearReset struct{ GPU string }
+
 // Inspect takes a fresh reading of the GPUs of a task that failed. It answers
 // [Inspected].
 type Inspect struct {
@@ -103,10 +107,11 @@ type ReplaceService struct{ Attempt Attempt }
 // stopped since a time, and puts it back. It answers [DrainRescued].
 type RescueDrained struct{ Since, LastDrain time.Time }
 
-func (a Probe) Key() ActionKey   { return ActionKey{"probe", a.GPU} }
-func (a Reset) Key() ActionKey   { return ActionKey{"reset", a.GPU} }
-func (a Inspect) Key() ActionKey { return ActionKey{"inspect", a.Task} }
-func (a Evict) Key() ActionKey   { return ActionKey{"evict", a.GPU} }
+func (a Probe) Key() ActionKey      { return ActionKey{"probe", a.GPU} }
+func (a Reset) Key() ActionKey      { return ActionKey{"reset", a.GPU} }
+func (a ClearReset) Key() ActionKey { return ActionKey{"clear-reset", a.GPU} }
+func (a Inspect) Key() ActionKey    { return ActionKey{"inspect", a.Task} }
+func (a Evict) Key() ActionKey      { return ActionKey{"evict", a.GPU} }
 
 // Key lets a read that must not wait displace one that does.
 func (a ReadNode) Key() ActionKey {

@@ -51,7 +51,7 @@ func (s *step) admit(task *Task) {
 
 // unfitFor says why a task must go elsewhere, if it must.
 func (s *step) unfitFor(task *Task) string {
-	if s.Node.Closed() {
+	if s.Node.Status == NodeTripped || s.Node.Drain.Active() && !task.Poststop {
 		return "the node is " + s.Node.Describe()
 	}
 	for gpu := range s.known(task.GPUs) {

@@ -6,6 +6,23 @@ type Demand struct {
 	Verb  Verb   `json:"verb,omitempty"`
 	// ProbedIn is the generation of its probe, once that has begun.
 	ProbedIn int `json:"probed_in,omitempty"`
+	// Cleared is set once nothing is known to stand in the way of its reset.
+	Cleared bool `json:"cleared,omitempty"`
+}
+
+// ResetCleared answers [ClearReset].
+type ResetCleared struct {
+	GPU string
+	// Obstacle is empty if the reset may go ahead.
+	Obstacle string
+}
+
+func (e ResetCleared) apply(s *step) {
+	if gpu, ok := s.GPUs[e.GPU]; ok && gpu.Demand.Verb == VerbReset {
+		if gpu.Demand.Cleared = true; e.Obstacle != "" {
+			s.settleDemand(gpu, OrderRefused, e.Obstacle)
+		}
+	}
 }
 
 func (s *step) demand(gpu *GPU, o Order) {
@@ -36,6 +53,8 @@ func (s *step) advanceDemand(gpu *GPU) {
 	case gpu.Demand.Verb == VerbProbe:
 		s.beginProbe(gpu)
 		gpu.Demand.ProbedIn = gpu.ProbedIn
+	case !gpu.Demand.Cleared:
+		s.do(ClearReset{gpu.ID})
 	default:
 		if gpu.InService() {
 			s.quarantine(gpu, "an operator ordered a reset")

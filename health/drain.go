@@ -2,6 +2,8 @@ package health
 
 import "time"
 
+const reasonResumed = "resumed by an operator; probing first"
+
 // Drain gives a GPU no more work, and lets what runs on it finish.
 type Drain struct {
 	GPU    string
@@ -11,6 +13,7 @@ type Drain struct {
 func (e Drain) apply(s *step) {
 	if gpu, ok := s.GPUs[e.GPU]; ok {
 		s.drainGPU(gpu, e.Reason)
+		gpu.OrderedAt = s.now
 	}
 }
 
@@ -24,7 +27,7 @@ func byOperator(reason string) string {
 func (s *step) drainGPU(gpu *GPU, reason string) {
 	s.leaveService(gpu, Drained, byOperator(reason))
 	gpu.Reasons = []string{byOperator(reason)}
-	gpu.OrderedIn, gpu.WithNode, gpu.Evacuation = gpu.Generation, false, Evacuation{}
+	gpu.OrderedIn, gpu.WithNode = gpu.Generation, false
 }
 
 // evacuate has a drained GPU cleared of its work.
@@ -65,7 +68,7 @@ func (s *step) bringBack(gpu *GPU, force bool) {
 		gpu.Generation++
 		s.enterService(gpu, Healthy, "resumed by an operator, without probes")
 	default:
-		s.quarantine(gpu, "resumed by an operator; probing first")
+		s.quarantine(gpu, reasonResumed)
 		gpu.Outage.Failures, gpu.Outage.Obstacle = 0, ""
 	}
 	gpu.OrderedIn = gpu.Generation
@@ -102,8 +105,8 @@ func (s *step) drainWithNode(gpu *GPU) {
 	gpu.Reasons, gpu.WithNode, gpu.Evacuation, gpu.EvictBefore = []string{reason}, true, Evacuation{}, s.now.Add(Memory)
 }
 
-// resumeNode ends a drain, and forgives the node its failed jobs. A GPU that is
-// out for a reason of its own stays out, and so does a node with a bad disk.
+// resumeNode ends a drain, and forgives the node its failed jobs and missing GPUs.
+// A GPU that is out for a reason of its own stays out, and so does a node with a bad disk.
 func (s *step) resumeNode(force bool) {
 	node := &s.Node
 	node.Drain, node.Count, node.Trips = NodeDrain{}, Count{}, 0
@@ -114,7 +117,7 @@ func (s *step) resumeNode(force bool) {
 		s.reopenNode()
 	}
 	for gpu := range inOrder(s.GPUs) {
-		if gpu.WithNode {
+		if gpu.Missed = false; gpu.WithNode {
 			s.bringBack(gpu, force)
 		}
 	}

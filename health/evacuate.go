@@ -11,6 +11,9 @@ const (
 	// moveMargin is how long a move is given before Nomad's own deadline, at which
 	// Nomad would stop batch work for good.
 	moveMargin = 15 * time.Second
+	// littleToLose is how long a solve may have run, and still be moved at once
+	// although it will begin afresh.
+	littleToLose = 5 * time.Minute
 )
 
 // Evacuation is a reason for running tasks to leave, with no fault behind it.
@@ -37,6 +40,11 @@ type Policies struct {
 	RescheduleOff bool          `json:"reschedule_off,omitempty"`
 	KillSignal    string        `json:"kill_signal,omitempty"`
 	KillTimeout   time.Duration `json:"kill_timeout,omitempty"`
+	// Resumes is set for a solve whose checkpoint can follow it.
+	Resumes bool `json:"resumes,omitempty"`
+	// Poststop is set for a task that tidies up after its allocation's work. To
+	// move it would run that work again.
+	Poststop bool `json:"poststop,omitempty"`
 }
 
 // PoliciesLookedUp answers [LookUpPolicies].
@@ -53,11 +61,14 @@ func (e PoliciesLookedUp) apply(s *step) {
 
 // Departure is a task's part in an evacuation.
 type Departure struct {
-	// Policies are set once LookedUp is.
-	LookedUp bool     `json:"looked_up,omitempty"`
-	Policies Policies `json:"policies,omitzero"`
+	// Began is when a drain first concerned it. Policies are set once LookedUp is.
+	Began    time.Time `json:"began,omitzero"`
+	LookedUp bool      `json:"looked_up,omitempty"`
+	Policies Policies  `json:"policies,omitzero"`
 	// At is when it is to be stopped; zero if it may run to its end.
 	At time.Time `json:"at,omitzero"`
+	// Due is set once it is to go, which may be before At.
+	Due bool `json:"due,omitempty"`
 	// LeftToNomad is set if only Nomad's own drain is going to stop it.
 	LeftToNomad bool `json:"left_to_nomad,omitempty"`
 	// Asked is set once Nomad has been asked to replace a service, and Declined if
@@ -110,7 +121,10 @@ func (s *step) advanceDeparture(task *Task) {
 		*d = Departure{}
 		return
 	case !d.LookedUp:
+		d.Began = cmp.Or(d.Began, s.now)
 		s.do(LookUpPolicies{task.Attempt})
+		return
+	case d.Policies.Poststop:
 		return
 	}
 
@@ -119,7 +133,8 @@ func (s *step) advanceDeparture(task *Task) {
 		grace = max(grace, checkpointGrace)
 	}
 	// Only what would lose its work is worth waiting for.
-	atOnce := task.Solver && !d.Policies.RescheduleOff || d.Policies.Kind == Service
+	losesLittle := task.Solver && (d.Policies.Resumes || d.Began.Sub(task.Admitted) < littleToLose)
+	atOnce := losesLittle && !d.Policies.RescheduleOff || d.Policies.Kind == Service
 	cause, at := order.Cause, order.Deadline
 	if s.Nomad.Draining && d.Policies.Kind == Batch && !d.Policies.RescheduleOff {
 		// Nomad itself moves services, at the pace of their migrate blocks.
@@ -128,10 +143,8 @@ func (s *step) advanceDeparture(task *Task) {
 		}
 		cause = cmp.Or(cause, "Nomad is draining the node")
 	}
-	if atOnce && cause != "" {
-		at = task.Admitted
-	}
-	if d.At, d.LeftToNomad = at, cause == ""; cause == "" || at.IsZero() || !s.reached(at) {
+	d.At, d.LeftToNomad = at, cause == ""
+	if d.Due = cause != "" && (atOnce || !at.IsZero() && s.reached(at)); !d.Due {
 		return
 	}
 

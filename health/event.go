@@ -40,6 +40,9 @@ func (e Started) apply(s *step) {
 	for _, gpu := range s.GPUs {
 		// Whatever was due is due again, but must find the GPU idle again too.
 		gpu.Probing, gpu.Resetting = false, false
+		if gpu.Demand.Verb == VerbReset {
+			s.settleDemand(gpu, OrderFailed, "the driver restarted before the reset had ended")
+		}
 		if gpu.InService() {
 			gpu.NextProbe = s.now
 		}

@@ -33,6 +33,8 @@ type GPU struct {
 	Reasons []string `json:"reasons,omitempty"`
 	// Absent is set while the NVIDIA driver does not list the GPU.
 	Absent bool `json:"absent,omitempty"`
+	// Missed is set with Absent, until an operator has resumed the node.
+	Missed bool `json:"missed,omitempty"`
 
 	// These are from the last poll.
 	UncorrectedECC uint64   `json:"uncorrected_ecc,omitempty"`
@@ -59,6 +61,8 @@ type GPU struct {
 	ProbedIn   int `json:"probed_in,omitempty"`
 	// OrderedIn is the generation that an operator's last order began.
 	OrderedIn int `json:"ordered_in,omitempty"`
+	// OrderedAt is when the latest drain or resume was given.
+	OrderedAt time.Time `json:"ordered_at,omitzero"`
 	// NextProbe is zero if none is planned.
 	NextProbe time.Time `json:"next_probe,omitzero"`
 	Probing   bool      `json:"probing,omitempty"`

@@ -28,6 +28,9 @@ type Loss struct {
 	At      time.Time `json:"at"`
 	Cause   string    `json:"cause"`
 	Outcome Outcome   `json:"outcome,omitempty"`
+	// AwaitsRoom is set for one that a drain has moved. Until it is replaced, its
+	// data is on this node only.
+	AwaitsRoom bool `json:"awaits_room,omitempty"`
 }
 
 // TaskRejected is a start that was refused for its configuration.

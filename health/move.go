@@ -56,6 +56,8 @@ type Move struct {
 	Counted bool `json:"counted,omitempty"`
 	// Excused is set if a fault of the GPU or the node explains the failure.
 	Excused bool `json:"excused,omitempty"`
+	// Drained is set if a drain stopped the task.
+	Drained bool `json:"drained,omitempty"`
 	// BackOff is set for a temporary failure, which needs time to pass.
 	BackOff bool `json:"back_off,omitempty"`
 	// Hopeless is set if the task would fail anywhere.
@@ -79,6 +81,7 @@ type JobFacts struct {
 	Stopped       bool `json:"stopped,omitempty"`
 	Restarts      bool `json:"restarts,omitempty"`
 	RescheduleOff bool `json:"reschedule_off,omitempty"`
+	Poststop      bool `json:"poststop,omitempty"`
 	// Moves counts those that led to this allocation.
 	Moves int `json:"moves,omitempty"`
 
@@ -179,6 +182,13 @@ func (s *step) judgeMove(move *Move) {
 		}
 	}
 
+	if task, ok := s.Tasks[move.ID]; ok && task.Phase == Waiting && facts.Poststop {
+		if task.Poststop = true; s.unfitFor(task) == "" {
+			delete(s.Moves, move.ID)
+			return
+		}
+	}
+
 	switch {
 	case move.Hopeless:
 		s.decide(move, false, "Not retrying, since the input is at fault")
@@ -220,6 +230,7 @@ func (s *step) decide(move *Move, force bool, decision string) {
 	s.journal(move.GPUs, "%s: %s", move.describe(), move.Verdict)
 	if !move.Facts.Stopped {
 		s.mayBeLost(move.Attempt, move.Verdict)
+		s.Endings[move.Alloc].AwaitsRoom = force && move.Drained
 	}
 
 	annotations := map[string]string{}

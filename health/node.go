@@ -42,6 +42,8 @@ type Node struct {
 
 	// Drain stands beside the status: a drained node can trip, and recover.
 	Drain NodeDrain `json:"drain,omitzero"`
+	// OrderedAt is when the latest drain or resume was given.
+	OrderedAt time.Time `json:"ordered_at,omitzero"`
 }
 
 // Closed reports whether the node takes no work.

@@ -30,7 +30,8 @@ type Order struct {
 	GPU    string `json:"gpu,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	// By is who gave it, in their own word.
-	By string `json:"by,omitempty"`
+	By    string    `json:"by,omitempty"`
+	Given time.Time `json:"given,omitzero"`
 	// Deadline is when a drain stops what is still running; zero for never.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Force resumes without probes.
@@ -100,6 +101,8 @@ func (o Order) apply(s *step) {
 		s.answer(o.ID, OrderRefused, "it had expired when the node read it")
 	case o.GPU != "" && !known:
 		s.answer(o.ID, OrderRefused, "the node has no such GPU")
+	case s.overtaken(o):
+		s.answer(o.ID, OrderRefused, "a later drain or resume has already been carried out")
 	case o.Verb == VerbDrain && known:
 		s.drainGPU(gpu, o.Reason)
 		s.evacuate(gpu, o.Deadline)
@@ -116,6 +119,26 @@ func (o Order) apply(s *step) {
 	default:
 		s.answer(o.ID, OrderRefused, "this release of the driver does not know the order")
 	}
+}
+
+// overtaken reports whether an order was held up, as by an outage of Consul, while
+// a later one came another way. If not, the order is now the latest.
+func (s *step) overtaken(o Order) bool {
+	if o.Verb != VerbDrain && o.Verb != VerbResume || o.Given.IsZero() {
+		return false
+	}
+	latest := &s.Node.OrderedAt
+	if gpu, ok := s.GPUs[o.GPU]; ok {
+		latest = &gpu.OrderedAt
+	}
+	if o.Given.Before(*latest) {
+		return true
+	}
+	// A clock that is ahead must not lock everybody else out.
+	if *latest = o.Given; s.now.Before(o.Given) {
+		*latest = s.now
+	}
+	return false
 }
 
 func (o Order) describe() string {

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +19,11 @@ func (g *GPU) Why() string {
 		parts = append(parts, "warning: "+warning)
 	}
 	return strings.Join(parts, "; ")
+}
+
+// Resuming reports whether a GPU is in quarantine only to be probed after a resume.
+func (g *GPU) Resuming() bool {
+	return g.Status == Quarantined && slices.Contains(g.Reasons, reasonResumed)
 }
 
 // NextForGPU says what happens to a GPU if nobody steps in. It names no time that
@@ -77,10 +83,12 @@ func (t *Task) Next() string {
 	switch d := t.Departure; {
 	case t.Phase != Running:
 		return ""
-	case t.Halt || t.Cancelled || d.Cause != "" || d.Asked:
+	case t.Halt || t.Cancelled || d.Due || d.Asked:
 		return "is being stopped"
-	case !d.LookedUp:
+	case d.Began.IsZero():
 		return ""
+	case !d.LookedUp:
+		return "runs on until Nomad answers"
 	case d.LeftToNomad:
 		return "is left to Nomad's drain"
 	case d.At.IsZero():

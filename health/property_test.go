@@ -116,6 +116,8 @@ func (w *world) answer() {
 		w.probed(a, pick(w, ProbePassed, ProbePassed, ProbeFailed, ProbeBusy, ProbeMemoryHeld))
 	case Reset:
 		w.feed(ResetTried{GPU: a.GPU})
+	case ClearReset:
+		w.feed(ResetCleared{GPU: a.GPU})
 	case Inspect:
 		w.feed(Inspected{Task: a.Task})
 	case SelfCheck:
@@ -335,7 +337,7 @@ func (w *world) checkGPUs(event Event, before State) {
 			w.t.Fatalf("%s left %s after %d passed probes, on %#v", id, was.Status, w.passes[id], event)
 		case gpu.InService() && w.state.Node.Drain.Active() && w.state.Surveyed:
 			w.t.Fatalf("%s is in service on a drained node, after %#v", id, event)
-		case !gpu.Probing && !gpu.Resetting && gpu.Demand.Order != "" && len(w.state.Tasks) == 0 && w.state.Surveyed:
+		case !gpu.Probing && !gpu.Resetting && gpu.Demand.Order != "" && w.begun[ClearReset{id}.Key()] == nil && len(w.state.Tasks) == 0 && w.state.Surveyed:
 			w.t.Fatalf("nothing is done about %+v", gpu.Demand)
 		case len(gpu.History) > maxHistory:
 			w.t.Fatalf("%s has %d lines of history", id, len(gpu.History))

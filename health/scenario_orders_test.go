@@ -21,12 +21,14 @@ func (s *scenario) operatorEvent(t *testing.T, verb, subject string, w words, fe
 	case "order":
 		feed(OrdersRead{[]Order{{
 			ID: subject, Verb: Verb(w[2]), GPU: w.value("gpu"), Reason: w.value("reason"), Force: w.has("force"),
-			Deadline: w.time("deadline", s.now), Expires: w.time("expires", s.now),
+			Deadline: w.time("deadline", s.now), Expires: w.time("expires", s.now), Given: w.time("given", s.now),
 		}}})
 	case "policies":
 		answer[LookUpPolicies](t, s, subject)
 		kind := cmp.Or(JobKind(w.value("kind")), Batch)
-		feed(PoliciesLookedUp{subject, Policies{Kind: kind, RescheduleOff: w.has("reschedule-off"), KillTimeout: 5 * time.Second}})
+		feed(PoliciesLookedUp{subject, Policies{Kind: kind, RescheduleOff: w.has("reschedule-off"), KillTimeout: 5 * time.Second, Resumes: w.has("resumes"), Poststop: w.has("poststop")}})
+	case "cleared":
+		feed(ResetCleared{answer[ClearReset](t, s, subject).GPU, w.value("obstacle")})
 	case "replaced":
 		feed(ServiceReplaced{answer[ReplaceService](t, s, subject).Attempt.ID, w.has("forbidden")})
 	case "nomad":

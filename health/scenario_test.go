@@ -327,7 +327,7 @@ func (s *scenario) clusterEvent(t *testing.T, verb, subject string, w words, fee
 func (s *scenario) jobFacts(attempt Attempt, w words) JobFacts {
 	facts := JobFacts{
 		Job: JobRef{ID: attempt.Job, Parent: "queue"}, Moves: w.number("moves"),
-		Restarts: w.has("restarts"), RescheduleOff: w.has("reschedule-off"), Stopped: w.has("stopped"),
+		Restarts: w.has("restarts"), RescheduleOff: w.has("reschedule-off"), Stopped: w.has("stopped"), Poststop: w.has("poststop"),
 	}
 	add := func(fault JobFault) {
 		fault.Alloc, fault.At = fmt.Sprint("earlier", len(facts.Faults)), s.now

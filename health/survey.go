@@ -44,7 +44,7 @@ func (e Surveyed) apply(s *step) {
 		default:
 			// Its record is kept, so that a bad GPU does not come back clean.
 			s.beginOutage(gpu)
-			gpu.Absent, gpu.Probing, gpu.Resetting = true, false, false
+			gpu.Absent, gpu.Missed, gpu.Probing, gpu.Resetting = true, true, false, false
 		}
 	}
 	s.Surveyed = true
@@ -61,7 +61,7 @@ func (s *step) listed(id string) {
 			s.quarantine(gpu, "the node's stored state was lost, and with it any quarantine")
 		}
 	case gpu.Absent:
-		gpu.Absent, gpu.NextProbe = false, s.now
+		gpu.Absent, gpu.Missed, gpu.NextProbe = false, false, s.now
 		gpu.Outage.Unseen = gpu.Outage.Unseen && !gpu.InService()
 	}
 }

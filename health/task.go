@@ -68,6 +68,10 @@ type Task struct {
 	// FilledDisk is set if it is the likely cause of a failed self-check.
 	FilledDisk bool `json:"filled_disk,omitempty"`
 
+	// Poststop is set once it is known to follow its allocation's work, and so may
+	// start on a drained node.
+	Poststop bool `json:"poststop,omitempty"`
+
 	// Cancelled is set once Nomad has asked for a stop.
 	Cancelled bool `json:"cancelled,omitempty"`
 	// Superseded is set if Nomad lost track of the attempt and began another.

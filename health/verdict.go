@@ -183,7 +183,7 @@ func (s *step) judge(task *Task) {
 			s.mayBeLost(task.Attempt, "it was stopped")
 		}
 	case task.Departure.Cause != "" && exit.Interrupted && (fault.Kind == "" || fault.Kind == Killed):
-		s.beginMove(task.Attempt, Move{Cause: task.Departure.Cause, Excused: true})
+		s.beginMove(task.Attempt, Move{Cause: task.Departure.Cause, Excused: true, Drained: true})
 	case fault.Kind != "":
 		finished := exit.Succeeded() && !exit.Interrupted
 		s.beginMove(task.Attempt, Move{

@@ -31,6 +31,7 @@ func (c *Client) LookUp(ctx context.Context, attempt health.Attempt) (health.Job
 		Stopped:       alloc.unwanted(),
 		Restarts:      alloc.restarts(attempt.Name),
 		RescheduleOff: !alloc.reschedules(),
+		Poststop:      isPoststop(alloc.task(attempt.Name)),
 		Job:           alloc.jobRef(),
 	}
 	for earlier, err := range c.predecessors(ctx, alloc) {

@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,7 +14,7 @@ import (
 )
 
 func node(id, name string, gpus ...string) Node {
-	n := Node{NodeRecord: fleet.NodeRecord{ID: id, Name: name, Status: fleet.NodeOpen}}
+	n := Node{NodeRecord: fleet.NodeRecord{ID: id, Name: name, Status: fleet.NodeOpen, Release: "1"}}
 	for _, gpu := range gpus {
 		n.GPUs = append(n.GPUs, fleet.GPURecord{ID: gpu, Status: health.Healthy})
 	}
@@ -81,6 +80,11 @@ func (s *scripted) Give(_ context.Context, _ string, order health.Order) error {
 	return nil
 }
 
+func (s *scripted) Nodes(ctx context.Context) ([]Node, []string, error) {
+	record, err := s.Node(ctx, "")
+	return []Node{{record, record.Name == "silent"}}, nil, err
+}
+
 func (s *scripted) Withdraw(context.Context, string, string) error {
 	s.withdrawn = true
 	return nil
@@ -121,11 +125,19 @@ func TestAnErrandEndsWhenItsOrderHasHadItsEffect(t *testing.T) {
 		"a drain that somebody undoes": {health.VerbDrain, func(time.Duration, *fleet.NodeRecord) (health.Progress, error) {
 			return health.OrderDone, nil
 		}, Failed, 0},
+		"a drain into a full cluster": {health.VerbDrain, func(_ time.Duration, n *fleet.NodeRecord) (health.Progress, error) {
+			n.Status, n.Tasks = fleet.NodeDrained, []fleet.TaskRecord{{State: fleet.Moved}}
+			return health.OrderDone, nil
+		}, HeldUp, lingering},
+		"a node that falls silent": {health.VerbProbe, func(_ time.Duration, n *fleet.NodeRecord) (health.Progress, error) {
+			n.Name = "silent"
+			return health.OrderUnderWay, nil
+		}, Unanswered, livenessPeriod},
 		"an outage that lasts": {health.VerbDrain, func(time.Duration, *fleet.NodeRecord) (health.Progress, error) { return "", away }, "", outagePatience},
 		"a resume, beside a GPU that is out for itself": {health.VerbResume, func(since time.Duration, n *fleet.NodeRecord) (health.Progress, error) {
 			n.GPUs[0].Status, n.GPUs[0].FailingProbes = health.Quarantined, true
 			if since < 15*time.Second {
-				n.GPUs[1].Status, n.GPUs[1].Since = health.Quarantined, time.Now().Add(-since)
+				n.GPUs[1].Status, n.GPUs[1].Resuming = health.Quarantined, true
 			}
 			return health.OrderDone, nil
 		}, Done, 15 * time.Second},
@@ -141,7 +153,7 @@ func TestAnErrandEndsWhenItsOrderHasHadItsEffect(t *testing.T) {
 				if took := time.Since(source.given); result.Outcome != tc.want || took != tc.after || (tc.want == "") != errors.Is(err, away) {
 					t.Errorf("got %+v and %v after %v, want %q after %v", result, err, took, tc.want, tc.after)
 				}
-				if answered := slices.Contains([]Outcome{Done, Failed}, tc.want); source.withdrawn != answered {
+				if answered := tc.want != "" && name != "no answer"; source.withdrawn != answered {
 					t.Errorf("withdrawn is %v, for an order whose outcome is %q", source.withdrawn, tc.want)
 				}
 			})

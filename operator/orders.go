@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -20,6 +21,10 @@ const (
 	pollPeriod = 250 * time.Millisecond
 	// outagePatience rides out a restart of an agent, or an election.
 	outagePatience = 30 * time.Second
+	// lingering is how long a hold-up is waited out before it is reported.
+	lingering = 10 * time.Second
+	// livenessPeriod paces the look at the whole fleet that shows a node stale.
+	livenessPeriod = 20 * time.Second
 	// shelfLife is for orders that would do harm if they came as a surprise.
 	shelfLife = 10 * time.Minute
 )
@@ -33,7 +38,9 @@ const (
 	Done Outcome = "done"
 	// Taken means that the node has the order, and is left to carry it out.
 	Taken Outcome = "taken"
-	// Unanswered means that the order stands, and the node has not read it.
+	// HeldUp means that the node has done its part, and the rest waits on others.
+	HeldUp Outcome = "held-up"
+	// Unanswered means that the order stands, and the node is silent.
 	Unanswered Outcome = "unanswered"
 	Refused    Outcome = "refused"
 	// Failed means that the node did as it was told, with a bad result.
@@ -72,7 +79,10 @@ type Errand struct {
 // Run gives the order and follows it. The end of ctx ends only the following.
 func (e *Errand) Run(ctx context.Context) (Result, error) {
 	order, node := e.Order, e.Target.Node
-	order.ID, order.GPU, order.By = uuid.NewString(), e.Target.GPU, whoAmI()
+	if node.Release == "" {
+		return Result{}, fmt.Errorf("%s runs a release that takes no orders; upgrade it, or use nomad-cuda gpu on the node", node.name())
+	}
+	order.ID, order.GPU, order.By, order.Given = uuid.NewString(), e.Target.GPU, whoAmI(), time.Now()
 	if order.Force || order.Verb == health.VerbProbe || order.Verb == health.VerbReset {
 		order.Expires = time.Now().Add(shelfLife)
 	}
@@ -93,6 +103,7 @@ func (e *Errand) Run(ctx context.Context) (Result, error) {
 
 func (e *Errand) follow(ctx context.Context) (Outcome, string, error) {
 	given, lastRead, withdrawn := time.Now(), time.Now(), false
+	lastAlive, lastMoving := given, given
 	var receipt health.Receipt
 	for delay := time.Duration(0); wait.For(ctx, delay); delay = pollPeriod {
 		history, err := e.look(ctx)
@@ -116,8 +127,16 @@ func (e *Errand) follow(ctx context.Context) (Outcome, string, error) {
 		// If this fails, the next order clears it away.
 		withdrawn = withdrawn || e.Source.Withdraw(ctx, e.Target.Node.ID, e.Order.ID) == nil
 		e.tell(history, receipt)
-		if outcome, message := e.judge(receipt); outcome != "" {
+		switch outcome, message := e.judge(receipt); {
+		case outcome == "":
+			lastMoving = time.Now()
+		case outcome != HeldUp || time.Since(lastMoving) >= lingering:
 			return outcome, message, nil
+		}
+		if time.Since(lastAlive) >= livenessPeriod {
+			if lastAlive = time.Now(); e.gone(ctx) {
+				return Unanswered, e.Target.Node.name() + " took the order, but has since gone silent", nil
+			}
 		}
 	}
 	return "", "", ctx.Err()
@@ -135,6 +154,11 @@ func (e *Errand) look(ctx context.Context) (fleet.History, error) {
 		e.Target.Node.NodeRecord = record
 	}
 	return history, err
+}
+
+func (e *Errand) gone(ctx context.Context) bool {
+	nodes, _, _ := e.Source.Nodes(ctx)
+	return slices.ContainsFunc(nodes, func(n Node) bool { return n.ID == e.Target.Node.ID && n.Stale })
 }
 
 func (e *Errand) unanswered() string {

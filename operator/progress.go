@@ -55,7 +55,7 @@ func (e *Errand) judge(receipt health.Receipt) (Outcome, string) {
 	case e.Order.Verb == health.VerbDrain:
 		return t.judgeDrain()
 	case e.Order.Verb == health.VerbResume:
-		return t.judgeResume(receipt.At)
+		return t.judgeResume()
 	default:
 		return Done, fmt.Sprintf("%s: %s", t, receipt.Detail)
 	}
@@ -69,14 +69,17 @@ func (t Target) judgeDrain() (Outcome, string) {
 	switch {
 	case !drained:
 		return Failed, fmt.Sprintf("%s is no longer drained; see nomad-cuda history %s", t, t.Operands())
-	case len(t.tasks()) > 0:
+	case slices.ContainsFunc(t.tasks(), fleet.TaskRecord.Live):
 		return "", ""
+	case len(t.tasks()) > 0:
+		return HeldUp, fmt.Sprintf("%s is drained, but Nomad has found no room for %s that ran there. A checkpoint in an allocation is lost if the node goes down first",
+			t, count(len(t.tasks()), "task"))
 	default:
 		return Done, fmt.Sprintf("%s is drained, and runs no task of the cuda driver", t)
 	}
 }
 
-func (t Target) judgeResume(ordered time.Time) (Outcome, string) {
+func (t Target) judgeResume() (Outcome, string) {
 	node := t.Node
 	switch {
 	case node.Status == fleet.NodeDrained:
@@ -86,25 +89,23 @@ func (t Target) judgeResume(ordered time.Time) (Outcome, string) {
 	case node.Status == string(health.NodeTripped) && t.GPU == "":
 		return "", ""
 	}
-	var out []fleet.GPURecord
+	var heldUp string
 	for _, gpu := range t.GPUs() {
-		if t.GPU == "" && !gpu.Since.Equal(ordered) {
-			// It has returned, or is out for a reason of its own.
-			continue
-		}
-		busy := len(Target{node, gpu.ID}.tasks()) > 0
-		if gpu.Status == health.Quarantined && !gpu.FailingProbes && !busy {
+		one := Target{node, gpu.ID}
+		switch {
+		case gpu.InService(), t.GPU == "" && !gpu.Resuming:
+			// For a node, one that is out for a reason of its own does not count.
+		case gpu.FailingProbes || gpu.Status != health.Quarantined:
+			return Failed, fmt.Sprintf("%s stays out of service: %s", one, gpu.Why)
+		case gpu.Obstructed || slices.ContainsFunc(one.tasks(), fleet.TaskRecord.Live):
+			heldUp = fmt.Sprintf("%s is not back yet, and %s (%s)", one, gpu.Next, gpu.Why)
+		default:
 			return "", ""
 		}
-		if !gpu.InService() {
-			out = append(out, gpu)
-		}
 	}
-	switch failing := slices.IndexFunc(out, func(g fleet.GPURecord) bool { return g.FailingProbes || t.GPU != "" && g.Status != health.Quarantined }); {
-	case failing >= 0:
-		return Failed, fmt.Sprintf("%s stays out of service: %s", Target{node, out[failing].ID}, out[failing].Why)
-	case t.GPU != "" && len(out) > 0:
-		return Taken, fmt.Sprintf("%s %s", t, out[0].Next)
+	switch {
+	case heldUp != "":
+		return HeldUp, heldUp
 	case t.GPU != "":
 		return Done, fmt.Sprintf("%s is in service", t)
 	case node.Nomad != "":

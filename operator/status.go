@@ -67,6 +67,9 @@ func (n Node) why() string {
 	if n.Nomad != "" {
 		reasons = slices.Insert(reasons, 0, string(n.Nomad)+" in Nomad")
 	}
+	if n.Release == "" {
+		reasons = append(reasons, "its release reports no tasks or history, and takes no orders")
+	}
 	if n.Description != "" {
 		reasons = slices.Insert(reasons, 0, n.Description)
 	}
@@ -168,7 +171,9 @@ func PrintTarget(p *term.Printer, t Target) {
 		}
 		var jobs []string
 		for _, task := range (Target{node, gpu.ID}).tasks() {
-			jobs = append(jobs, task.Job)
+			if task.Live() {
+				jobs = append(jobs, task.Job)
+			}
 		}
 		gpus = append(gpus, []any{index, shortGPU(gpu.ID), gpu.Model, toned(gpu.Status), gpu.Since, gpu.Strikes, strings.Join(jobs, ", ")})
 		if gpu.Description != "" {

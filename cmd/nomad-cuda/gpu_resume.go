@@ -18,7 +18,9 @@ func gpuResumeCommand() command {
 				if err := node.Resume(ctx, health.Resume{GPU: node.gpu.ID, Force: *force}); err != nil {
 					return err
 				}
-				if *force || node.gpu.Health.InService() {
+				if node.view.Health.Node.Drain.Active() {
+					c.out.Line("%s stays out until the node is resumed", node.gpu.ID)
+				} else if *force || node.gpu.Health.InService() {
 					c.out.Line("%s is in service", node.gpu.ID)
 				} else {
 					c.out.Line("%s returns to service once it has passed its probes", node.gpu.ID)

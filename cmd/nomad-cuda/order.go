@@ -14,7 +14,7 @@ import (
 )
 
 const aboutOrders = `The order goes through Consul, and lasts through restarts. Ctrl-C only stops following it. The exit
-status is 2 if the node refuses it, does not answer, or reports a failure.`
+status is 2 if the node refuses it, does not answer, reports a failure, or is held up by something else.`
 
 // orderCommand is the frame of a command that gives an order. Its options fill in
 // the order once they are parsed.

@@ -71,6 +71,9 @@ type TaskRecord struct {
 	Next string `json:"next,omitempty"`
 }
 
+// Live reports whether the task is still on the node.
+func (t TaskRecord) Live() bool { return t.State != Moved }
+
 // TaskState is how far a task has come.
 type TaskState string
 
@@ -79,6 +82,8 @@ const (
 	Starting TaskState = "starting"
 	Running  TaskState = "running"
 	Ending   TaskState = "ending"
+	// Moved is a task that a drain has moved, until Nomad has placed it.
+	Moved TaskState = "moved"
 )
 
 // LimitRecord is a node's limit as it is in force, and its count.
@@ -105,6 +110,10 @@ type GPURecord struct {
 	Strikes int    `json:"strikes,omitempty"`
 	// FailingProbes is set in a quarantine whose latest probe has failed.
 	FailingProbes bool `json:"failing_probes,omitempty"`
+	// Resuming is set in the quarantine that follows a resume, and Obstructed while
+	// something keeps a quarantined GPU from being probed.
+	Resuming   bool `json:"resuming,omitempty"`
+	Obstructed bool `json:"obstructed,omitempty"`
 }
 
 // InService reports whether the GPU may be given work.

@@ -47,6 +47,17 @@ func (m *Monitor) otherHolder(ctx context.Context, gpu string) (string, error) {
 	return m.nomad.OtherHolder(ctx, node, gpu)
 }
 
+// clearReset leaves it to nvidia-smi to refuse, if Nomad cannot be asked.
+func (m *Monitor) clearReset(ctx context.Context, id string) health.Event {
+	answer := health.ResetCleared{GPU: id}
+	if device, _ := m.View().Inventory.Device(id); device.Card != id {
+		answer.Obstacle = "it would destroy every MIG instance of the card"
+	} else if holder, _ := m.otherHolder(ctx, id); holder != "" {
+		answer.Obstacle = "the GPU is in use by " + holder + " of another driver"
+	}
+	return answer
+}
+
 func (m *Monitor) reset(ctx context.Context, a health.Reset) health.Event {
 	answer := health.ResetTried{GPU: a.GPU}
 	if err := m.watcher.Reset(ctx, a.GPU); err != nil {

@@ -39,6 +39,11 @@ func (n Node) Record(now time.Time) fleet.NodeRecord {
 	if n.Inventory.Trouble != "" {
 		record.Warnings = append(record.Warnings, n.Inventory.Trouble)
 	}
+	for _, id := range slices.Sorted(maps.Keys(state.GPUs)) {
+		if state.GPUs[id].Missed {
+			record.Warnings = append(record.Warnings, id+" is no longer listed by the NVIDIA driver; if that is meant, resume the node")
+		}
+	}
 	switch {
 	case state.Nomad.Draining:
 		record.Nomad = fleet.Draining
@@ -54,6 +59,7 @@ func (n Node) Record(now time.Time) fleet.NodeRecord {
 			ID: gpu.ID, Model: gpu.Name, Status: h.Status, Since: h.Since, Description: h.Describe(),
 			Why: h.Why(), Next: policy.NextForGPU(state, h), Strikes: len(h.RecentStrikes(now)),
 			FailingProbes: h.Status == health.Quarantined && h.Outage.Failures > 0 && h.Outage.Passes == 0,
+			Resuming:      h.Resuming(), Obstructed: h.Status == health.Quarantined && h.Outage.Failures == 0 && h.Outage.Obstacle != "",
 		})
 	}
 	return record
@@ -74,6 +80,11 @@ func taskRecords(state health.State) []fleet.TaskRecord {
 	byID := map[string]fleet.TaskRecord{}
 	add := func(a health.Attempt, state fleet.TaskState, next string) {
 		byID[a.ID] = fleet.TaskRecord{Namespace: a.Namespace, Job: a.Job, Alloc: a.Alloc, Task: a.Name, GPUs: a.GPUs, State: state, Next: next}
+	}
+	for _, ending := range state.Endings {
+		if ending.AwaitsRoom {
+			add(ending.Attempt, fleet.Moved, "waits for a place elsewhere")
+		}
 	}
 	for _, task := range state.Tasks {
 		switch task.Phase {
