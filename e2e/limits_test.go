@@ -233,3 +233,20 @@ func TestANodeThatCannotStartTasksTrips(t *testing.T) {
 		t.Errorf("an unknown user left the count at %d, want 1", count)
 	}
 }
+
+func TestTwoJobsThatHoldABrokenNodesGPUsAreMoved(t *testing.T) {
+	c := start(t, lab.Config{Nodes: 2, GPUs: 2, DriverHCL: longTrip})
+	bad, good := c.Nodes[0], c.Nodes[1]
+	_, err := c.Nomad.Nodes().ToggleEligibility(good.ID, false, nil)
+	c.check(err)
+	// Left to Nomad, they would restart in place for longer than the test waits.
+	jobs := c.batch("job", 2, failsOnNode1+"true", func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
+		group.RestartPolicy = &api.RestartPolicy{Attempts: new(1000), Delay: new(time.Second), Mode: new("fail")}
+	})
+	c.awaitNode(bad, health.NodeTripped)
+	_, err = c.Nomad.Nodes().ToggleEligibility(good.ID, true, nil)
+	c.check(err)
+	for _, j := range jobs {
+		j.awaitComplete()
+	}
+}

@@ -53,6 +53,8 @@ type Failure struct {
 	Cause     string    `json:"cause"`
 	Temporary bool      `json:"temporary,omitempty"`
 	Reviewed  bool      `json:"reviewed,omitempty"`
+	// Repeated is set if the allocation had failed before, and was restarted in place.
+	Repeated bool `json:"repeated,omitempty"`
 }
 
 // Jobs is the count: of different jobs, with temporary failures weighing less.
@@ -78,14 +80,33 @@ func (s *step) overLimit() bool {
 	if node := s.Node; limit > 0 && (node.Trips > 1 || node.Trips == 1 && !node.ByCount) {
 		limit = 1
 	}
-	return limit > 0 && s.Node.Count.Jobs() >= limit
+	jobs := s.Node.Count.Jobs()
+	return limit > 0 && (jobs >= limit || jobs == limit-1 && s.choked())
+}
+
+// choked reports whether failing jobs hold all the GPUs through their restarts,
+// so that the count cannot grow. One job alone proves nothing against a node.
+func (s *step) choked() bool {
+	var held []string
+	repeated := false
+	for _, failure := range s.Node.Count.Failures {
+		if !failure.Temporary && len(failure.GPUs) > 0 {
+			held, repeated = append(held, failure.GPUs...), repeated || failure.Repeated
+		}
+	}
+	for _, gpu := range s.GPUs {
+		if gpu.InService() && !slices.Contains(held, gpu.ID) {
+			return false
+		}
+	}
+	return repeated && s.Node.Count.Jobs() > 1
 }
 
 // countFailure is called once for each attempt, by its verdict.
 func (s *step) countFailure(task *Task, cause string, temporary bool) {
 	count := &s.Node.Count
 	others := slices.DeleteFunc(slices.Clone(count.Failures), func(f Failure) bool { return f.Alloc == task.Alloc })
-	failure := Failure{Attempt: task.Attempt, At: s.now, Cause: cause, Temporary: temporary}
+	failure := Failure{Attempt: task.Attempt, At: s.now, Cause: cause, Temporary: temporary, Repeated: len(others) < len(count.Failures)}
 	count.Failures = appended(others, failure, MostFailures*temporaryPerFailure)
 	s.expireFailures()
 	if s.Node.Status != NodeTripped && count.Step == Counting && s.overLimit() {
