@@ -38,9 +38,12 @@ func (c *cluster) awaitFleet() {
 	})
 }
 
-// awaitIterations waits until a solve has progress that a move could lose.
+// awaitIterations waits until a solve has progress that a move could lose, and
+// then keeps it from finishing until speedUp.
 func (j job) awaitIterations(n int) gpu {
 	j.c.t.Helper()
+	j.c.setLaunchDelay(4 * time.Millisecond)
+	defer j.c.slowDown()
 	g, pid := j.awaitWork(n)
 	j.c.await("iterations of "+j.id, func() bool {
 		return slices.ContainsFunc(g.contextsEver(), func(c simgpu.Context) bool { return c.PID == pid && c.Launches > 400 })
@@ -65,7 +68,7 @@ func TestAnOperatorsDay(t *testing.T) {
 	c.runExample("queue.nomad.hcl")
 	chain := filepath.Join(t.TempDir(), "chain.mps")
 	c.check(os.WriteFile(chain, []byte(chainModel()), 0o644))
-	c.setLaunchDelay(4 * time.Millisecond)
+	c.slowDown()
 
 	// Its only checkpoints are those that a drain has it write.
 	submitted := c.invoke("submit", "-json", "-tolerance=1e-8", "-presolve=false", "-checkpoint-period=0s", chain)

@@ -55,6 +55,40 @@ func TestOrdersAreCarriedOut(t *testing.T) {
 		c.does("resume", "-force", first.id)
 		c.does("resume", "-force", second.id)
 	})
+	c.step("no reset under another driver's task", func(c *cluster) {
+		other := c.shell("other", "exec sleep infinity", viaRawExec)
+		held := c.gpuOf(other.await(0, "running"))
+		result, _ := c.invoke("reset", held.id).exits(2)
+		if c.wantText("the reset", result, "of another driver"); !held.record().InService() {
+			c.t.Errorf("a refused reset took %v out of service", held)
+		}
+		other.stop()
+		other.await(0, "complete")
+	})
+	c.step("work that ends on a drained node is tidied up there, and not run again", func(c *cluster) {
+		j := c.shell("tidy", "until [ -e local/go ]; do sleep 0.05; done", func(_ *api.Job, group *api.TaskGroup, task *api.Task) {
+			after := api.NewTask("after", "cuda").SetConfig("command", "true")
+			after.LogConfig, after.Lifecycle = task.LogConfig, &api.TaskLifecycle{Hook: api.TaskLifecycleHookPoststop}
+			group.AddTask(after)
+		})
+		alloc := j.await(0, "running")
+		drain := c.invoke("drain", "node1")
+		drain.awaitProgress("unless it ends first")
+		c.touch(alloc, "local/go")
+		drain.exits(0)
+		j.await(0, "complete")
+		c.does("resume", "-force", "node1")
+	})
+	c.step("a drain into a full cluster says so", func(c *cluster) {
+		c.slowDown()
+		j := c.solve("solve")
+		j.awaitWork(0)
+		result, _ := c.invoke("drain", "node1").exits(2)
+		c.wantText("the drain", result, "no room for 1 task")
+		c.speedUp()
+		c.does("resume", "-force", "node1")
+		j.awaitSolved()
+	})
 	c.step("an order waits for a node that is down, and outlasts a restart", func(c *cluster) {
 		c.check(node.Agent.Kill(c.t.Context()))
 		result, _ := c.invoke("drain", "-timeout=1s", "-reason", "a\x1b[2Jb", "node1").exits(2)

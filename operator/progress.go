@@ -26,7 +26,7 @@ func (e *Errand) tell(history fleet.History, receipt health.Receipt) {
 		case event.GPU == "":
 			say(event.At, "%s", event.Text)
 		default:
-			say(event.At, "%s is %s: %s", shortGPU(event.GPU), event.Status, event.Text)
+			say(event.At, "%s, %s: %s", shortGPU(event.GPU), event.Status, event.Text)
 		}
 	}
 	for _, task := range e.Target.tasks() {
@@ -35,7 +35,7 @@ func (e *Errand) tell(history fleet.History, receipt health.Receipt) {
 		}
 	}
 	for _, gpu := range e.Target.GPUs() {
-		if e.Order.Verb == health.VerbResume && gpu.Status == health.Quarantined {
+		if e.Order.Verb == health.VerbResume && gpu.Status == health.Quarantined && (gpu.Resuming || e.Target.GPU != "") {
 			say(receipt.At, "%s %s (%s)", shortGPU(gpu.ID), gpu.Next, gpu.Why)
 		}
 	}
