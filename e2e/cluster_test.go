@@ -90,6 +90,14 @@ func (c *cluster) summary() string {
 		fmt.Fprintf(&b, "%s %.8s on %s: %s, desired %s\n", stub.JobID, stub.ID, stub.NodeName, stub.ClientStatus, stub.DesiredStatus)
 		fmt.Fprintln(&b, "   ", strings.ReplaceAll(eventsOf(stub.TaskStates), "\n", "\n    "))
 	}
+	listed, _, _ := c.Nomad.Jobs().List(nil)
+	for _, job := range listed[:min(len(listed), 12)] {
+		fmt.Fprintf(&b, "job %s: %s\n", job.ID, job.Status)
+	}
+	evals, _, _ := c.Nomad.Evaluations().List(&api.QueryOptions{Filter: `Status == "pending" or Status == "blocked"`, PerPage: 12})
+	for _, eval := range evals {
+		fmt.Fprintf(&b, "an evaluation of %s for %s is %s\n", eval.JobID, eval.TriggeredBy, eval.Status)
+	}
 	for _, node := range c.Nodes {
 		view, _ := monitor.NewRemote(node.StateDir).Stored()
 		for _, gpu := range view.GPUs() {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -25,7 +26,7 @@ func (l *Lab) boot(ctx context.Context) error {
 	servers.Go(func() error { return l.ConsulServer.Start(serversCtx) })
 	servers.Go(func() error { return l.Server.Start(serversCtx) })
 	for _, n := range l.Nodes {
-		servers.Go(func() error { return n.ConsulAgent.Start(serversCtx) })
+		servers.Go(func() error { return startConsulClient(serversCtx, n.ConsulAgent) })
 	}
 	if err := servers.Wait(); err != nil {
 		return err
@@ -49,6 +50,18 @@ func (l *Lab) boot(ctx context.Context) error {
 		return err
 	}
 	return l.Server.await(ctx, "to show one node class", l.oneClass)
+}
+
+// startConsulClient outlasts a race in Consul 1.7, whose clients can panic as they
+// start with ACLs on.
+func startConsulClient(ctx context.Context, agent *Agent) error {
+	const tries = 5
+	for try := 1; ; try++ {
+		err := agent.Start(ctx)
+		if err == nil || try == tries || agent.PID() != 0 || !strings.Contains(agent.LogTail(), "monitorACLMode") {
+			return err
+		}
+	}
 }
 
 func (l *Lab) leading(ctx context.Context) error {
