@@ -47,11 +47,16 @@ func openStore(ctx context.Context, dir string) (*store, error) {
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
 	lock := flock.New(filepath.Join(dir, lockFile))
-	switch _, err := lock.TryLockContext(ctx, lockRetry); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return nil, fmt.Errorf("state_dir %s is in use by another cuda driver", dir)
+	locked, err := lock.TryLockContext(ctx, lockRetry)
+	if errors.Is(err, context.DeadlineExceeded) {
+		// On a starved machine, the time can run out before the first try.
+		locked, err = lock.TryLock()
+	}
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("state_dir: %w", err)
+	case !locked:
+		return nil, fmt.Errorf("state_dir %s is in use by another cuda driver", dir)
 	}
 	return &store{path: filepath.Join(dir, stateFile), lock: lock, spare: spare{path: filepath.Join(dir, spareFile)}}, nil
 }
