@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/consul/api"
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
@@ -42,8 +43,8 @@ type cluster struct {
 func start(t testing.TB, size int) *cluster {
 	t.Helper()
 	c := &cluster{Lab: labtest.Start(t, lab.Config{Nodes: 1, NoPlugins: true}), t: t}
-	dir := labtest.Dir(t)
-	logFile, err := os.Create(filepath.Join(dir, "monitors.log"))
+	dir := c.stateDir(size)
+	logFile, err := os.Create(filepath.Join(c.Dir, "monitors.log"))
 	c.check(err)
 	log := hclog.New(&hclog.LoggerOptions{Output: logFile})
 	transport := &http.Transport{MaxIdleConnsPerHost: size}
@@ -59,6 +60,8 @@ func start(t testing.TB, size int) *cluster {
 		n, err := openNode(t.Context(), fmt.Sprintf("gpu-%04d", i), dir, c.ConsulServer.Address, transport, log)
 		c.check(err)
 		c.nodes = append(c.nodes, n)
+	}
+	for _, n := range c.nodes {
 		running.Go(func() { n.Run(t.Context(), nil) })
 	}
 	c.await("every node's record and checks", func() bool {
@@ -66,6 +69,21 @@ func start(t testing.TB, size int) *cluster {
 	})
 	c.awaitQuiet()
 	return c
+}
+
+// stateDir is in memory if there is room. Real nodes do not queue for one disk,
+// with each other and with Consul.
+func (c *cluster) stateDir(nodes int) string {
+	const memory, perNode = "/dev/shm", 2 << 20
+	parent := os.TempDir()
+	var stat unix.Statfs_t
+	if unix.Statfs(memory, &stat) == nil && int(stat.Bavail)*int(stat.Bsize) > nodes*perNode {
+		parent = memory
+	}
+	dir, err := os.MkdirTemp(parent, "fleet")
+	c.check(err)
+	c.t.Cleanup(func() { c.check(os.RemoveAll(dir)) })
+	return dir
 }
 
 func (c *cluster) check(err error) {
