@@ -38,21 +38,22 @@ func (r *run) inflict(ctx, queueing context.Context, fault Fault) (check.Fault, 
 	if !found || !wait.For(ctx, fault.After) {
 		return result, nil
 	}
-	for {
+	trying := ctx
+	if fault.Kind.ruins() {
+		trying = queueing
+	}
+	for more := true; more; more = wait.For(trying, sightPeriod) {
 		if fault.Kind.ruins() {
 			// An earlier fault may have moved the job.
-			if at, found = r.sight(queueing, fault.Job); !found || queueing.Err() != nil {
-				return result, nil
+			if at, found = r.sight(queueing, fault.Job); !found {
+				break
 			}
 		}
-		b := r.aim(ctx, fault, at)
-		if err := r.strike(ctx, fault, b, &result); !errors.Is(err, errMissed) {
+		if err := r.strike(ctx, fault, r.aim(ctx, fault, at), &result); !errors.Is(err, errMissed) {
 			return result, err
 		}
-		if !wait.For(ctx, sightPeriod) {
-			return result, nil
-		}
 	}
+	return result, nil
 }
 
 func (r *run) strike(ctx context.Context, fault Fault, b blow, result *check.Fault) error {
