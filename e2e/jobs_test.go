@@ -182,8 +182,23 @@ func (j job) awaitDead() {
 		}
 		info, _, err := j.c.Nomad.Jobs().Info(j.id, nil)
 		j.c.check(err)
-		return *info.Status == "dead"
+		return j.over(*info.Status)
 	})
+}
+
+// over says whether Nomad has nothing more to do for the job, given its status.
+// Nomad 1.9 can leave a finished job pending, after an evaluation that did nothing.
+func (j job) over(status string) bool {
+	j.c.t.Helper()
+	if status != "pending" {
+		return status == "dead"
+	}
+	evals, _, err := j.c.Nomad.Jobs().Evaluations(j.id, nil)
+	j.c.check(err)
+	allocs := j.allocs()
+	return len(allocs) > 0 &&
+		!slices.ContainsFunc(evals, func(e *api.Evaluation) bool { return e.Status == api.EvalStatusPending || e.Status == api.EvalStatusBlocked }) &&
+		!slices.ContainsFunc(allocs, func(a *api.AllocationListStub) bool { return a.ClientStatus == "pending" || a.ClientStatus == "running" })
 }
 
 // awaitBlocked waits until the scheduler has found no room for the job.
