@@ -44,6 +44,7 @@ type Alloc struct {
 
 const (
 	complete = "complete"
+	failed   = "failed"
 	pending  = "pending"
 	running  = "running"
 )
@@ -54,7 +55,7 @@ type Fault struct {
 	// Where names what it was done to. It is empty if that was never found.
 	Where         string
 	Began, Healed time.Time
-	// Ruins is set if it must leave the job with a failed or killed context.
+	// Ruins is set if it must leave the job with a failed allocation, or a failed or killed context.
 	Ruins bool `json:",omitempty"`
 }
 

@@ -24,15 +24,16 @@ func (t Tally) String() string {
 func Count(r Records) Tally {
 	t := Tally{Jobs: len(r.Jobs), Faults: len(r.Faults)}
 	byJob := r.contextsByJob()
+	harmed := map[string]bool{}
 	for _, job := range r.Jobs {
+		// With the driver away too, a killed supervisor's orphan may close its context in order.
+		harmed[job.ID] = slices.ContainsFunc(byJob[job.ID], placed.ruined) || slices.ContainsFunc(job.Allocs, func(a Alloc) bool { return a.Status == failed })
 		t.Allocs += len(job.Allocs)
 		t.Resumed += count(job.Allocs, func(a Alloc) bool { return a.Resumed })
 		t.Ruined += count(byJob[job.ID], placed.ruined)
 	}
 	t.Cancelled = count(r.Jobs, func(j Job) bool { return j.Cancelled })
-	t.Landed = count(r.Faults, func(f Fault) bool {
-		return f.Where != "" && (!f.Ruins || slices.ContainsFunc(byJob[f.Job], placed.ruined))
-	})
+	t.Landed = count(r.Faults, func(f Fault) bool { return f.Where != "" && (!f.Ruins || harmed[f.Job]) })
 	for _, node := range r.Nodes {
 		for _, gpu := range node.GPUs {
 			t.Quarantines += len(gpu.Quarantines)
