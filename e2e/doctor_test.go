@@ -165,7 +165,7 @@ func TestTheDoctor(t *testing.T) {
 	libraries := fmt.Sprintf("nvml_library = %q\ncuda_library = %q\n", node.Sim.NVMLLibrary(), node.Sim.CUDALibrary())
 	alone := func(options string, findings ...string) {
 		t.Helper()
-		c.examine(node, driverWith(options, closed, "", closed, "")).want(append(findings,
+		c.examine(node, driverWith(options, closed, unknown, closed, unknown)).want(append(findings,
 			"failure driver: no driver is running", "failure nomad: cannot reach", "failure consul: cannot reach")...)
 	}
 	bad.inject(simgpu.Poison)

@@ -69,6 +69,8 @@ func checkShape(prefix string, block map[string]any, options reflect.Type) error
 		switch body, wantBlock := blockType(want); {
 		case wantBlock && isBlock:
 			errs = append(errs, checkShape(prefix+name+".", nested, body))
+		case wantBlock && isList:
+			errs = append(errs, fmt.Errorf("%s%s must be one block, not several", prefix, name))
 		case wantBlock:
 			errs = append(errs, fmt.Errorf("%s%s must be a block", prefix, name))
 		case want.Kind() == reflect.Slice && !isList:

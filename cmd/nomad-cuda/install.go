@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
@@ -94,16 +95,18 @@ func showInstallation(out *term.Printer, agent *agentconf.Agent, plan *install.P
 	if plan.Changes() || len(next) > 0 {
 		next = append(next, "Restart the Nomad agent, as with: systemctl restart nomad. Its tasks run on.")
 	}
-	doctor := []string{plan.Program, "doctor"}
+	doctor := []string{shellWord(plan.Program), "doctor"}
 	if paths := agent.Source.Paths; len(paths) > 1 || paths[0] != agentconf.DefaultDir {
-		doctor = append(doctor, "-config "+strings.Join(paths, " -config "))
+		for _, path := range paths {
+			doctor = append(doctor, "-config", shellWord(path))
+		}
 	}
 	if agent.Source.PluginDir != "" {
-		doctor = append(doctor, "-plugin-dir", agent.Source.PluginDir)
+		doctor = append(doctor, "-plugin-dir", shellWord(agent.Source.PluginDir))
 	}
 	next = append(next, "Check the node, and its access if ACLs are on: "+strings.Join(doctor, " "))
 	if plan.StateDir != monitor.DefaultStateDir {
-		next = append(next, "For the other commands on this node: export "+stateDirVariable+"="+plan.StateDir)
+		next = append(next, "For the other commands on this node: export "+stateDirVariable+"="+shellWord(plan.StateDir))
 	}
 	out.Heading("Next steps")
 	for i, step := range next {
@@ -113,4 +116,12 @@ func showInstallation(out *term.Printer, agent *agentconf.Agent, plan *install.P
 		return errBadNews
 	}
 	return nil
+}
+
+// shellWord quotes a path, if it needs that, for a command that is to be pasted.
+func shellWord(path string) string {
+	if regexp.MustCompile(`^[\w./-]+$`).MatchString(path) {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

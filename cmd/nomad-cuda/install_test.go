@@ -15,11 +15,14 @@ func TestADryRunChangesNothingAndNamesWhatIsInTheWay(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	args := []string{"install", "-dry-run", "-config", dir, "-bin-dir", filepath.Join(dir, "bin"), "-state-dir", filepath.Join(dir, "state")}
+	args := []string{"install", "-dry-run", "-config", dir, "-bin-dir", filepath.Join(dir, "bin"), "-state-dir", filepath.Join(dir, "the node's")}
 	if code := run(args, streams{out: &out, err: &out}); code != exitBadNews {
 		t.Errorf("it exited %d", code)
 	}
-	for _, want := range []string{"Would create  " + dir + "/plugins/nomad-driver-cuda", `Delete the block plugin "nomad-device-nvidia"`, "Restart the Nomad agent"} {
+	for _, want := range []string{
+		"Would create  " + dir + "/plugins/nomad-driver-cuda", `Delete the block plugin "nomad-device-nvidia"`, "Restart the Nomad agent",
+		"='" + dir + `/the node'\''s'`,
+	} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}

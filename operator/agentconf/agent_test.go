@@ -43,6 +43,23 @@ func TestFilesMergeAsInNomad(t *testing.T) {
 	}
 }
 
+func TestEachWayToWriteAFileReadsTheSame(t *testing.T) {
+	const other = `{"q": {"config": {"on": false}}}`
+	for name, text := range map[string]string{
+		"crlf.hcl":     "/* a */\r\nplugin \"p\" {\r\n  config = { x = [1,] } // b\r\n}\r\nmeta {\r\n  m = <<EOT\r\n}\r\nEOT\r\n}\r\n",
+		"twice.hcl":    `plugin "p" { config { y = 1 } } plugin "p" { config { x = [1] } }`,
+		"objects.json": `{"plugin": [{"p": {"config": {"x": [1]}}}, ` + other + `], "name": null}`,
+		"mixed.json":   `{"plugin": [{"p": [{"config": [{"x": [1]}]}]}, ` + other + `]}`,
+	} {
+		agent, err := read(t, map[string]string{"a.hcl": client, name: text})
+		if err != nil {
+			t.Error(err)
+		} else if diff := cmp.Diff(Block{"x": []any{"1"}}, agent.Plugins["p"].Config); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
 func TestABadConfigurationIsNamed(t *testing.T) {
 	for want, text := range map[string]string{
 		"a.hcl: At 1:":            "client { = }",
@@ -79,6 +96,7 @@ func TestEndpoints(t *testing.T) {
 	for text, want := range map[string][2]endpoint.Config{
 		"": {{Address: "http://127.0.0.1:4646"}},
 		"bind_addr = \"{{ GetPrivateIP }}\"\nconsul { address = \"{{ GetPrivateIP }}:8500\" }": {},
+		"server { enabled = 1 }\ntls { http = true }":                                          {{Address: "https://127.0.0.1:4646", ServerName: "server.global.nomad"}},
 		`region = "eu"
 		addresses { http = "::1 192.0.2.1" }
 		ports { http = 5000 }
@@ -93,8 +111,26 @@ func TestEndpoints(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(want, [2]endpoint.Config{agent.Nomad(), agent.Consul()}); diff != "" {
-			t.Errorf("%s\n%s", text, diff)
+		nomad, nomadKnown := agent.Nomad()
+		consul, consulKnown := agent.Consul()
+		known := !strings.Contains(text, "{{")
+		if diff := cmp.Diff(want, [2]endpoint.Config{nomad, consul}); diff != "" || nomadKnown != known || consulKnown != known {
+			t.Errorf("%s\nknown: %t, %t\n%s", text, nomadKnown, consulKnown, diff)
 		}
+	}
+}
+
+func TestAPluginsMistakesAreKeptForItsSchemaToFind(t *testing.T) {
+	agent, err := read(t, map[string]string{"a.hcl": client + `plugin "p" { config {
+		name = "x"
+		nomad { a = "1" }
+		nomad { b = "2" }
+	} }`})
+	if err != nil {
+		t.Fatal(err)
+	}
+	config := agent.Plugins["p"].Config
+	if config.Text("name") != "x" || len(config.List("nomad")) != 2 {
+		t.Errorf("got %v", config)
 	}
 }

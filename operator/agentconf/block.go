@@ -1,11 +1,15 @@
 package agentconf
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strconv"
 
 	"github.com/hashicorp/hcl"
+	"github.com/hashicorp/hcl/hcl/ast"
 )
 
 // maxFileBytes is far above any agent's configuration.
@@ -27,8 +31,11 @@ func (b Block) Text(name string) string {
 	return text
 }
 
-// Flag reports whether a value is true.
-func (b Block) Flag(name string) bool { return b.Text(name) == "true" }
+// Flag reports whether a value is true, which may also be written 1.
+func (b Block) Flag(name string) bool {
+	set, _ := strconv.ParseBool(b.Text(name))
+	return set
+}
 
 // List returns the values in a list.
 func (b Block) List(name string) []string {
@@ -53,39 +60,74 @@ func readFile(path string) (Block, error) {
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("%s is larger than %d bytes", path, maxFileBytes)
 	}
-	var decoded map[string]any
-	if err := hcl.Unmarshal(text, &decoded); err != nil {
+	block, err := Parse(text)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return simplify(decoded).(map[string]any), nil
+	return block, nil
 }
 
-// simplify joins the pieces of each block, which the decoder gives as a list.
-func simplify(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		block := map[string]any{}
-		for name, member := range value {
-			block[name] = simplify(member)
+// Parse reads the text of one file. It walks the syntax tree, since the library
+// cannot decode into a map some JSON that Nomad takes.
+func Parse(text []byte) (Block, error) {
+	file, err := hcl.ParseBytes(text)
+	if err != nil {
+		return nil, err
+	}
+	return blockOf(file.Node.(*ast.ObjectList), nil)
+}
+
+// blockOf joins repeated blocks. The names and labels in path lead to items.
+func blockOf(items *ast.ObjectList, path []string) (map[string]any, error) {
+	block := Block{}
+	for _, item := range items.Items {
+		var keys []string
+		for _, key := range item.Keys {
+			keys = append(keys, fmt.Sprint(key.Token.Value()))
 		}
-		return block
-	case []map[string]any:
-		block := Block{}
-		for _, piece := range value {
-			// Only a second Consul cluster has a name among the blocks that are read.
-			if name, named := piece["name"]; !named || name == "default" {
-				block.merge(simplify(piece).(map[string]any))
+		if len(keys) == 0 {
+			return nil, fmt.Errorf("at %v: a value has no name", item.Val.Pos())
+		}
+		value, err := valueOf(item.Val, slices.Concat(path, keys))
+		if err != nil {
+			return nil, err
+		}
+		for _, label := range slices.Backward(keys[1:]) {
+			value = map[string]any{label: value}
+		}
+		name, piece := keys[0], Block{keys[0]: value}
+		switch {
+		case len(path) == 0 && cmp.Or(piece.Block("consul").Text("name"), "default") != "default":
+			// It is for a second Consul cluster.
+		case len(path) == 0 && len(keys) == 2 && name == "plugin":
+			// Of one file's blocks for a plugin, Nomad takes the last.
+			delete(block.Block(name), keys[1])
+			block.merge(piece)
+		case len(path) > 2 && path[0] == "plugin" && block.Block(name) != nil:
+			// Nomad does not join the blocks inside a plugin's config.
+			block[name] = []any{block[name], value}
+		default:
+			block.merge(piece)
+		}
+	}
+	return block, nil
+}
+
+func valueOf(node ast.Node, path []string) (value any, err error) {
+	switch node := node.(type) {
+	case *ast.ObjectType:
+		return blockOf(node.List, path)
+	case *ast.ListType:
+		list := make([]any, len(node.List))
+		for i, item := range node.List {
+			if list[i], err = valueOf(item, path); err != nil {
+				return nil, err
 			}
 		}
-		return map[string]any(block)
-	case []any:
-		list := make([]any, len(value))
-		for i, item := range value {
-			list[i] = simplify(item)
-		}
-		return list
+		return list, nil
 	default:
-		return fmt.Sprint(value)
+		err = hcl.DecodeObject(&value, node)
+		return fmt.Sprint(value), err
 	}
 }
 

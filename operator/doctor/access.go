@@ -29,9 +29,14 @@ type access struct {
 
 // check reports whether the agent answered. errClient is from making its client.
 func (a access) check(ctx context.Context, r *Report, errClient error, rights []right) bool {
-	if _, err := a.endpoint.Token(); err != nil || errClient != nil {
+	token, err := a.endpoint.Token()
+	if err != nil || errClient != nil {
 		r.add(Failure, a.product, "Correct the files that the driver's "+a.product+" block names.", "%v", errors.Join(err, errClient))
 		return false
+	}
+	if a.endpoint.TokenFile != "" && token == "" {
+		r.add(Warning, a.product, "Put the token there, or remove "+a.product+".token_file.", "%s is empty", a.endpoint.TokenFile)
+		a.endpoint.TokenFile = "" // the client falls back as it does without one
 	}
 	var lacking Report
 	grant := "Give the token the policy in example-hcl/acl/" + a.product + ".hcl."
@@ -65,7 +70,7 @@ func (a access) token() string {
 	case a.endpoint.TokenFile != "":
 		return "the token in " + a.endpoint.TokenFile
 	case os.Getenv(a.tokenVariable) != "":
-		return "this shell's " + a.tokenVariable + " (the driver has no token_file, and uses the agent's)"
+		return "this shell's " + a.tokenVariable + " (the driver has no token of its own, and uses the agent's)"
 	default:
 		return "a request without a token"
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/driver"
+	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 	"github.com/nomad-cuda/nomad-cuda/operator/agentconf"
 	"github.com/nomad-cuda/nomad-cuda/plugin"
@@ -119,12 +120,16 @@ func (n *node) checkDriver(ctx context.Context, r *Report) {
 		r.add(Failure, check, restartAgent, "no driver is running on %s", n.config.Monitor.StateDir)
 	case errors.Is(n.silence, fs.ErrPermission):
 		r.add(Failure, check, "Run this as the agent's user, as with sudo.", "%v", n.silence)
+	case errors.Is(n.silence, context.DeadlineExceeded):
+		r.add(Failure, check, restartAgent, "the driver has not answered for %v", driverPatience)
 	case n.silence != nil:
 		r.add(Failure, check, restartAgent, "%v", n.silence)
+	case n.view.Health.Node.Status == health.NodeTripped:
+		r.add(Failure, check, "Mend any cause that is named here. The trip then ends by itself.", "running; the node is %s", standing)
 	case n.view.Health.Node.Drain.Active():
 		r.add(Warning, check, "When it is ready: nomad-cuda resume "+n.view.Identity.ID, "running; the node is %s", standing)
 	case standing != "":
-		r.add(Warning, check, "Mend any cause that is named here. The node then returns by itself.", "running; the node is %s", standing)
+		r.add(Warning, check, "See nomad-cuda status for when that ends.", "running; the node is %s", standing)
 	default:
 		r.ok(check, "running")
 	}

@@ -45,10 +45,13 @@ func (p *Plan) configStep(agent *agentconf.Agent) (Step, error) {
 	if !hasDriver {
 		lacking = plugin.DriverFile
 		text += pluginBlock(plugin.DriverFile, common+"\nself_check {\nscratch_paths = [\"/tmp\", \"/dev/shm\"]\n}\n"+
-			p.endpointBlock("nomad", agent.Nomad(), dir)+p.endpointBlock("consul", agent.Consul(), dir))
+			p.endpointBlock("nomad", agent.Nomad, dir)+p.endpointBlock("consul", agent.Consul, dir))
 	}
 	if !hasDevice {
 		text += pluginBlock(plugin.DeviceFile, common)
+	}
+	if err := checkConfig(text); err != nil {
+		return step, fmt.Errorf("the agent would not start with a new %s: %w", configFile, err)
 	}
 	content, err := printer.Format([]byte(text))
 	if err != nil {
@@ -66,6 +69,24 @@ func (p *Plan) configStep(agent *agentconf.Agent) (Step, error) {
 		}
 	}
 	return step, nil
+}
+
+// checkConfig is for the values that come from the operator's flags and files.
+func checkConfig(text string) error {
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(line, "#") && (strings.Contains(line, "${") || strings.Contains(line, "%{")) {
+			return fmt.Errorf("%s has ${ or %%{, which Nomad takes for a template", strings.TrimSpace(line))
+		}
+	}
+	file, err := agentconf.Parse([]byte(text))
+	if err != nil {
+		return err
+	}
+	if _, err := plugin.ReadDriverBlock(file.Block("plugin").Block(plugin.DriverFile).Block("config")); err != nil {
+		return err
+	}
+	_, err = plugin.ReadDeviceBlock(file.Block("plugin").Block(plugin.DeviceFile).Block("config"))
+	return err
 }
 
 // configDir returns the directory for a new file, and whether the agent reads all
@@ -87,11 +108,12 @@ func pluginBlock(name, body string) string {
 }
 
 // endpointBlock names a token file if one lies ready in dir.
-func (p *Plan) endpointBlock(product string, e endpoint.Config, dir string) string {
+func (p *Plan) endpointBlock(product string, find func() (endpoint.Config, bool), dir string) string {
+	e, known := find()
 	body := option("address", e.Address) + option("ca_file", e.CAFile) + option("cert_file", e.CertFile) +
 		option("key_file", e.KeyFile) + option("tls_server_name", e.ServerName)
-	if e.Address == "" && product == "nomad" {
-		p.Advice = append(p.Advice, "Set nomad.address in "+configFile+", since the agent's own address is not written out in its files.")
+	if !known {
+		p.Advice = append(p.Advice, "Set "+product+".address in "+configFile+", since the agent's files do not write that address out.")
 	}
 	token := filepath.Join(dir, "nomad-cuda."+product+"-token")
 	if _, err := os.Stat(token); err != nil {

@@ -50,8 +50,9 @@ func programStep(source, path string) (Step, error) {
 		return step, err
 	}
 	if step.Action, err = actionAt(path); step.Action == Replace {
-		info, errStat := os.Stat(path)
-		if present, _ := os.ReadFile(path); errStat == nil && info.Mode()&0o111 != 0 && bytes.Equal(present, program) {
+		// A link is not kept: it may lead to a plugin's file, which is about to lead here.
+		info, errStat := os.Lstat(path)
+		if present, _ := os.ReadFile(path); errStat == nil && info.Mode().IsRegular() && info.Mode()&0o555 == 0o555 && bytes.Equal(present, program) {
 			step.Action = Keep
 		}
 	}

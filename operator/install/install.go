@@ -78,6 +78,9 @@ func NewPlan(agent *agentconf.Agent, o Options) (*Plan, error) {
 	if p.Program, err = filepath.Abs(filepath.Join(cmp.Or(o.BinDir, binDir), self.Name)); err != nil {
 		return nil, err
 	}
+	if sameDir(filepath.Dir(p.Program), agent.PluginDir) {
+		return nil, fmt.Errorf("the program cannot go in %s, where Nomad would take it for a third plugin; choose another -bin-dir", agent.PluginDir)
+	}
 	if p.StateDir, err = chooseStateDir(agent, o.StateDir, stateDir); err != nil {
 		return nil, err
 	}
@@ -100,6 +103,13 @@ func NewPlan(agent *agentconf.Agent, o Options) (*Plan, error) {
 		p.Steps = append(p.Steps, step)
 	}
 	return p, nil
+}
+
+// sameDir allows for links, and for directories that are yet to be made.
+func sameDir(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return filepath.Clean(a) == filepath.Clean(b) || errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // chooseStateDir keeps to what is configured, since the state there holds the

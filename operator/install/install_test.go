@@ -125,6 +125,27 @@ func TestAnUpgradeSparesTheRunningProgramAndTheOperatorsEdits(t *testing.T) {
 	m.install(Create, Replace, Replace, Keep, Keep)
 }
 
+func TestALinkToAHandInstalledPluginDoesNotBecomeALoop(t *testing.T) {
+	m := newMachine(t)
+	running, err := os.ReadFile(self.Path)
+	m.check(err)
+	m.write(driverLink, string(running))
+	m.check(os.Mkdir(m.path("bin"), 0o755))
+	m.check(os.Symlink(m.path(driverLink), m.path(program)))
+	m.install(Replace, Replace, Create, Create, Create)
+	if !IsOurs(m.path(driverLink)) {
+		t.Error("the plugin is gone")
+	}
+}
+
+func TestTheProgramStaysOutOfThePluginDirectory(t *testing.T) {
+	m := newMachine(t)
+	m.options.BinDir = m.path("data/plugins")
+	if _, err := NewPlan(m.agent(), m.options); err == nil || !strings.Contains(err.Error(), "third plugin") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestOnlyAMissingBlockIsWritten(t *testing.T) {
 	m := newMachine(t)
 	m.write("etc/a.hcl", fmt.Sprintf("plugin %q { config { state_dir = %q } }", plugin.DriverFile, m.path("mine")))
@@ -142,6 +163,9 @@ func TestWhatIsNotOursStopsThePlan(t *testing.T) {
 		{config, "# mine", "has no block plugin"},
 		{"state", "", "is not a directory"},
 		{"etc/a.hcl", `plugin "nomad-device-cuda" { config { state_dir = "/nonexistent" } }`, "already puts the state in /nonexistent"},
+		{"etc/a.hcl", `plugin "nomad-device-nvidia" { config { ignored_gpu_ids = ["uuid1"] } }`, `ignored_gpu_ids[0] is "uuid1"`},
+		{"etc/a.hcl", `consul { cert_file = "/cert" }`, "consul.key_file"},
+		{"etc/a.hcl", `consul { ca_file = "/${dc}/ca" }`, "takes for a template"},
 	} {
 		m := newMachine(t)
 		m.write(c.file, c.text)
