@@ -128,6 +128,10 @@ func TestRetryPutsEachKindOfFailureBackOnce(t *testing.T) {
 	for _, standing := range []jobs.Standing{jobs.PutBack, jobs.Settled} {
 		w.wantStandings(0, map[jobs.Standing]int{standing: 1}, "retry", "off")
 	}
+	// No node lists this job, and its id is the start of one that is listed.
+	w.shell("off-s", "exit 1", viaRawExec, noGPU, noRestarts, asService, noReschedule).await(0, "failed")
+	w.wantStandings(2, map[jobs.Standing]int{jobs.Stuck: 1}, "retry", "off-s")
+	job{w.cluster, "off-s"}.stop()
 	// Two operators at once.
 	first := w.invoke("retry", "-node", "node1")
 	w.invoke("retry", "-node", "node1").exits(2)

@@ -127,7 +127,7 @@ func TestSubmitSendsAModelEachWay(t *testing.T) {
 	files := httptest.NewServer(http.FileServer(http.Dir(shared)))
 	defer files.Close()
 	// This one spends its attempts while the others run.
-	unfetched := c.invoke("submit", files.URL+"/late.mps")
+	unfetched := c.invoke("submit", files.URL+"/late.mps?sig=secret")
 	for name, args := range map[string][]string{
 		"a file":                  {exampleModel},
 		"a file to be compressed": {write("padded.mps", strings.Repeat("* padding\n", 5000)+model)},
@@ -175,6 +175,9 @@ func TestSubmitSendsAModelEachWay(t *testing.T) {
 	id := unfetched.job().id
 	c.wantText("the result", result, "= failed", "404")
 	c.wantText("the progress", progress, "nomad-cuda retry "+id)
+	if strings.Contains(result+progress, "secret") {
+		t.Error("submit printed the address's query")
+	}
 	unfetched.job().wantAllocs("failed", "failed", "failed")
 	write("late.mps", model)
 	c.invoke("retry", id).exits(0)

@@ -8,10 +8,10 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
-// allocation adds a field that Nomad sends and its API module leaves out.
+// allocation adds fields that Nomad sends and its API module leaves out.
 type allocation struct {
 	api.Allocation
-	DesiredTransition struct{ ForceReschedule, Migrate bool }
+	DesiredTransition struct{ ForceReschedule, Migrate, MigrateDisablePlacement bool }
 }
 
 func (c *Client) allocation(ctx context.Context, namespace, id string) (*allocation, error) {
@@ -35,6 +35,8 @@ func (c *Client) nodeAllocations(ctx context.Context, nodeID string) (allocs []*
 	_, err = c.get(ctx, request{}, "/v1/node/"+nodeID+"/allocations", &allocs)
 	return allocs, err
 }
+
+func (a *allocation) key() Key { return Key{a.Namespace, a.JobID} }
 
 func (a *allocation) kind() health.JobKind { return health.JobKind(value(value(a.Job).Type)) }
 
@@ -86,7 +88,15 @@ func (a *allocation) devices(task string) []string {
 	return ids
 }
 
-func (a *allocation) shortID() string { return a.ID[:min(len(a.ID), 8)] }
+// isSolve reports whether a task runs the built-in solver.
+func isSolve(task *api.Task) bool { return task.Driver == DriverName && task.Config["solve"] != nil }
+
+// succeeded judges a task's exit. One that Nomad could not learn has code 0, and a message.
+func succeeded(exit *api.TaskEvent) bool {
+	return exit != nil && exit.ExitCode == 0 && exit.Signal == 0 && exit.Message == ""
+}
+
+func shortID(id string) string { return id[:min(len(id), 8)] }
 
 func value[T any](p *T) (v T) {
 	if p != nil {

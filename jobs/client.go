@@ -101,3 +101,13 @@ func classify(err error) error {
 		return err
 	}
 }
+
+// needsCapability adds to a refusal what would have allowed the request.
+func needsCapability(name string, err error) error {
+	if errors.Is(err, ErrForbidden) {
+		return fmt.Errorf("%w: the token needs the capability %s in the job's namespace", ErrForbidden, name)
+	}
+	return err
+}
+
+func isUnreachable(err error) bool { return errors.Is(err, endpoint.ErrUnreachable) }

@@ -162,8 +162,7 @@ func (a *allocation) finished() bool {
 				killing = true
 			case api.TaskTerminated:
 				// The built-in solver exits 0 only with its work done.
-				solver := task.Driver == DriverName && task.Config["solve"] != nil
-				done = event.ExitCode == 0 && event.Signal == 0 && event.Message == "" && (!killing || solver)
+				done = succeeded(event) && (!killing || isSolve(task))
 			}
 		}
 		return !done

@@ -2,10 +2,7 @@ package jobs
 
 import (
 	"context"
-	"slices"
 	"time"
-
-	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
@@ -55,14 +52,8 @@ func (c *Client) Outcome(ctx context.Context, attempt health.Attempt) (outcome h
 		if err != nil || !alloc.ended() || alloc.outcome() == "" {
 			return err == nil && alloc.ended(), err
 		}
-		var evals []*api.Evaluation
-		if _, err := c.get(ctx, request{namespace: attempt.Namespace}, jobPath(attempt, "evaluations"), &evals); err != nil {
+		if open, err := c.openEvaluations(ctx, alloc.key()); err != nil || len(open) > 0 {
 			return false, err
-		}
-		if slices.ContainsFunc(evals, func(e *api.Evaluation) bool {
-			return e.Status == api.EvalStatusPending || e.Status == api.EvalStatusBlocked
-		}) {
-			return false, nil
 		}
 		// An evaluation may have replaced it between the two reads.
 		if alloc, err = c.linked(ctx, attempt.Namespace, attempt.Alloc); err == nil {

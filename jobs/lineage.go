@@ -1,14 +1,26 @@
 package jobs
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/hashicorp/nomad/api"
-
-	"github.com/nomad-cuda/nomad-cuda/health"
 )
+
+// place is what an allocation shares with those that replace it. In a job that
+// runs on every node all have one name, so there it includes the node.
+type place struct{ name, node string }
+
+func newPlace(jobType, name, node string) place {
+	if jobType == api.JobTypeSystem || jobType == api.JobTypeSysbatch {
+		return place{name, node}
+	}
+	return place{name: name}
+}
+
+func placeOf(a *api.AllocationListStub) place { return newPlace(a.JobType, a.Name, a.NodeID) }
+
+func (a *allocation) place() place { return newPlace(string(a.kind()), a.Name, a.NodeID) }
 
 // Nomad 1.6 does not link a failed allocation to a replacement that had to wait
 // for room. It marks the failed one stopped, and later places one of the same
@@ -46,10 +58,9 @@ func leftUnlinked(a *api.AllocationListStub) bool {
 // namesakes returns the allocations that have held alloc's place in its job,
 // oldest first, and alloc's index among them, or -1.
 func (c *Client) namesakes(ctx context.Context, alloc *allocation) (row []*api.AllocationListStub, index int, err error) {
-	if _, err := c.get(ctx, request{namespace: alloc.Namespace}, jobPath(health.Attempt{Job: alloc.JobID}, "allocations"), &row); err != nil {
+	if row, err = c.allocationsOf(ctx, alloc.key()); err != nil {
 		return nil, -1, ignoreNotFound(err)
 	}
-	row = slices.DeleteFunc(row, func(a *api.AllocationListStub) bool { return a.Name != alloc.Name })
-	slices.SortFunc(row, func(a, b *api.AllocationListStub) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+	row = slices.DeleteFunc(row, func(a *api.AllocationListStub) bool { return placeOf(a) != alloc.place() })
 	return row, slices.IndexFunc(row, func(a *api.AllocationListStub) bool { return a.ID == alloc.ID }), nil
 }

@@ -31,7 +31,7 @@ func (c *Client) OtherHolder(ctx context.Context, nodeID, gpu string) (string, e
 	if err != nil || len(allocs) == 0 {
 		return "", err
 	}
-	return "allocation " + allocs[0].shortID(), nil
+	return "allocation " + shortID(allocs[0].ID), nil
 }
 
 // Evict moves other drivers' allocations off a GPU, where that cannot lose their
@@ -57,9 +57,9 @@ func (c *Client) Evict(ctx context.Context, nodeID, gpu string, placedBefore tim
 			return nil, err
 		}
 		if obstacle == "" {
-			reports = append(reports, fmt.Sprintf("moved allocation %s of another driver", alloc.shortID()))
+			reports = append(reports, fmt.Sprintf("moved allocation %s of another driver", shortID(alloc.ID)))
 		} else {
-			reports = append(reports, fmt.Sprintf("left allocation %s of another driver in place: %s", alloc.shortID(), obstacle))
+			reports = append(reports, fmt.Sprintf("left allocation %s of another driver in place: %s", shortID(alloc.ID), obstacle))
 		}
 	}
 	return reports, nil

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
 	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 )
 
@@ -28,30 +25,6 @@ const (
 
 // outageLimit is how long a queue's client waits for an agent that has gone away.
 const outageLimit = 2 * time.Minute
-
-// Key names a job. Without a namespace it is in the client's.
-type Key struct {
-	Namespace string `json:"namespace"`
-	ID        string `json:"job"`
-}
-
-func (k Key) path(resource ...string) string {
-	return strings.Join(append([]string{"/v1/job", url.PathEscape(k.ID)}, resource...), "/")
-}
-
-// readJob decodes a job, or one of its resources, into out.
-func (c *Client) readJob(ctx context.Context, job Key, out any, resource ...string) error {
-	_, err := c.get(ctx, request{namespace: job.Namespace}, job.path(resource...), out)
-	return needsCapability("read-job", err)
-}
-
-// needsCapability adds to a refusal what would have allowed the request.
-func needsCapability(name string, err error) error {
-	if errors.Is(err, ErrForbidden) {
-		return fmt.Errorf("%w: the token needs the capability %s in the job's namespace", ErrForbidden, name)
-	}
-	return err
-}
 
 // Queue submits solves and follows them.
 type Queue struct {
@@ -125,7 +98,7 @@ func solveTask(job *api.Job) *api.Task {
 		return nil
 	}
 	for _, task := range job.TaskGroups[0].Tasks {
-		if task.Driver == DriverName && task.Config["solve"] != nil {
+		if isSolve(task) {
 			return task
 		}
 	}
@@ -165,18 +138,6 @@ func (c *Client) dispatch(ctx context.Context, parent Key, meta map[string]strin
 	return child, needsCapability("dispatch-job", err)
 }
 
-// registerOnce does nothing if a job of that id exists.
-func (c *Client) registerOnce(ctx context.Context, job *api.Job) error {
-	err := c.do(ctx, request{namespace: value(job.Namespace)}, func(q *api.QueryOptions) error {
-		_, _, err := c.api.Jobs().EnforceRegister(job, 0, asWrite(q))
-		return err
-	})
-	if err != nil && strings.Contains(err.Error(), "job already exists") {
-		return nil
-	}
-	return needsCapability("submit-job", err)
-}
-
 // Cancel stops a job, and returns once nothing of it runs.
 func (q Queue) Cancel(ctx context.Context, job Key) error {
 	var eval string
@@ -205,8 +166,6 @@ func (q Queue) Cancel(ctx context.Context, job Key) error {
 		return err
 	}))
 }
-
-func isUnreachable(err error) bool { return errors.Is(err, endpoint.ErrUnreachable) }
 
 // mayPass also covers an agent that answers, but has lost its servers or a node.
 func mayPass(err error) bool { return !errors.Is(err, ErrForbidden) && !errors.Is(err, ErrNotFound) }

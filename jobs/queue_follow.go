@@ -41,21 +41,6 @@ type Ending struct {
 	task     string
 }
 
-// allocationsOf lists those of this incarnation of a job, oldest first.
-func (c *Client) allocationsOf(ctx context.Context, job Key) (allocs []*api.AllocationListStub, err error) {
-	err = c.readJob(ctx, job, &allocs, "allocations")
-	slices.SortFunc(allocs, func(a, b *api.AllocationListStub) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
-	return allocs, err
-}
-
-// openEvaluations lists those that may yet place something.
-func (c *Client) openEvaluations(ctx context.Context, job Key) (open []*api.Evaluation, err error) {
-	err = c.readJob(ctx, job, &open, "evaluations")
-	return slices.DeleteFunc(open, func(e *api.Evaluation) bool {
-		return e.Status != api.EvalStatusPending && e.Status != api.EvalStatusBlocked
-	}), err
-}
-
 // Find returns the key of a solve that was submitted earlier.
 func (q Queue) Find(ctx context.Context, id string) (Key, error) {
 	var spec api.Job
@@ -168,8 +153,8 @@ func (f *follower) look(ctx context.Context) (*Ending, error) {
 func (f *follower) endingOf(alloc *api.AllocationListStub, stopped bool) Ending {
 	ending := Ending{Key: f.job, Alloc: alloc.ID, Node: alloc.NodeName, task: f.task}
 	exit := lastExit(alloc.TaskStates[f.task])
-	switch complete := alloc.ClientStatus == api.AllocClientStatusComplete; {
-	case complete && exit != nil && exit.ExitCode == 0 && exit.Signal == 0:
+	switch {
+	case alloc.ClientStatus == api.AllocClientStatusComplete && succeeded(exit):
 		ending.Outcome = Finished
 	case stopped:
 		ending.Outcome, ending.Cause = Stopped, "the job was stopped"
@@ -201,7 +186,7 @@ func failureOf(state *api.TaskState) string {
 		case api.TaskTerminated:
 			return cmp.Or(event.Message, event.DisplayMessage)
 		case api.TaskDriverFailure, api.TaskArtifactDownloadFailed, api.TaskSetupFailure, api.TaskFailedValidation:
-			return event.DisplayMessage
+			return withoutSecrets(event.DisplayMessage)
 		}
 	}
 	return ""

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,7 @@ import (
 )
 
 func (f *follower) reportAllocation(ctx context.Context, alloc *api.AllocationListStub) {
-	f.sayOnce(alloc.ID, "Placed on %s as allocation %.8s", alloc.NodeName, alloc.ID)
+	f.sayOnce(alloc.ID, "Placed on %s as allocation %s", alloc.NodeName, shortID(alloc.ID))
 	state := value(alloc.TaskStates[f.task])
 	// The log goes between the start and the events that follow from it.
 	readLog := !state.StartedAt.IsZero() && !f.said[alloc.ID+" ended"]
@@ -30,13 +31,24 @@ func (f *follower) reportAllocation(ctx context.Context, alloc *api.AllocationLi
 				f.sayOnce(fmt.Sprint(alloc.ID, event.Time), "%s: Ended with exit code %d", alloc.NodeName, event.ExitCode)
 			}
 		default:
-			f.sayOnce(fmt.Sprint(alloc.ID, event.Time, event.Type), "%s: %s", alloc.NodeName, event.DisplayMessage)
+			f.sayOnce(fmt.Sprint(alloc.ID, event.Time, event.Type), "%s: %s", alloc.NodeName, withoutSecrets(event.DisplayMessage))
 		}
 	}
 	if readLog {
 		f.reportLog(ctx, alloc)
 	}
 	f.said[alloc.ID+" ended"] = alloc.ClientStatus == api.AllocClientStatusLost || state.State == "dead"
+}
+
+var (
+	addressUser  = regexp.MustCompile(`://[^/\s"]*@`)
+	addressQuery = regexp.MustCompile(`((?:://|::)[^?\s"]*\?)[^\s"]+`)
+)
+
+// withoutSecrets keeps an address's password or signature, which Nomad repeats
+// when it cannot fetch it, out of the log of whoever runs submit.
+func withoutSecrets(message string) string {
+	return addressQuery.ReplaceAllString(addressUser.ReplaceAllString(message, "://…@"), "$1…")
 }
 
 // reportLog passes on the solver's whole lines. The solve does not depend on it.
@@ -63,7 +75,7 @@ func (f *follower) reportWait(ctx context.Context, open []*api.Evaluation, after
 		key := "waiting after " + after
 		switch {
 		case time.Until(eval.WaitUntil) > 0 && !moving:
-			f.sayOnce(eval.ID, "Nomad will try again within %v", time.Until(eval.WaitUntil).Round(time.Second))
+			f.sayOnce("delay after "+after, "Nomad will try again within %v", time.Until(eval.WaitUntil).Round(time.Second))
 		case eval.Status == api.EvalStatusBlocked && !f.said[key]:
 			// The reasons are with the evaluation that failed to place it.
 			var all []*api.Evaluation

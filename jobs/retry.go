@@ -39,12 +39,8 @@ type Retry struct {
 // lostWork is an allocation, and its job as that is now.
 type lostWork struct {
 	allocation
-	DesiredTransition struct{ ForceReschedule, Migrate, MigrateDisablePlacement bool }
-
 	current api.Job
 }
-
-func (w *lostWork) key() Key { return Key{w.Namespace, w.JobID} }
 
 func (w *lostWork) is(jobType string) bool { return value(w.current.Type) == jobType }
 
@@ -69,8 +65,12 @@ func (c *Client) PutBack(ctx context.Context, namespace, alloc string) (Retry, e
 		if _, retry, err = c.assess(ctx, namespace, alloc); err != nil {
 			return Retry{}, err
 		}
-		if retry.Standing != Lost {
+		switch retry.Standing {
+		case Settled, Waiting:
 			return Retry{PutBack, way.detail}, nil
+		case Collected, Stuck:
+			return retry, nil
+		default:
 		}
 	}
 	return Retry{Stuck, "Nomad placed nothing when it was asked to; see nomad job status " + work.JobID}, nil
@@ -78,7 +78,7 @@ func (c *Client) PutBack(ctx context.Context, namespace, alloc string) (Retry, e
 
 func (c *Client) assess(ctx context.Context, namespace, alloc string) (*lostWork, Retry, error) {
 	w := new(lostWork)
-	_, err := c.get(ctx, request{namespace: namespace}, "/v1/allocation/"+alloc, w)
+	_, err := c.get(ctx, request{namespace: namespace}, "/v1/allocation/"+alloc, &w.allocation)
 	if err != nil && !isUnreachable(err) {
 		// Nomad calls an allocation unknown if the token may not read it. Of any job, it tells.
 		if refusal := c.readJob(ctx, Key{namespace, alloc}, new(api.Job)); errors.Is(refusal, ErrForbidden) {
@@ -132,13 +132,12 @@ func (c *Client) standing(ctx context.Context, w *lostWork) (Retry, error) {
 
 // settled says why running the work now would be running it twice, or unasked.
 func (w *lostWork) settled(allocs []*api.AllocationListStub) string {
-	perNode := w.is(api.JobTypeSystem) || w.is(api.JobTypeSysbatch)
 	successor := slices.IndexFunc(allocs, func(a *api.AllocationListStub) bool {
-		return a.ID == w.NextAllocation || a.Name == w.Name && a.CreateIndex > w.CreateIndex && (!perNode || a.NodeID == w.NodeID)
+		return a.ID == w.NextAllocation || placeOf(a) == w.place() && a.CreateIndex > w.CreateIndex
 	})
 	switch then := value(w.Job); {
 	case successor >= 0:
-		return fmt.Sprintf("allocation %.8s has replaced it", allocs[successor].ID)
+		return fmt.Sprintf("allocation %s has replaced it", shortID(allocs[successor].ID))
 	case w.NextAllocation != "":
 		return "it has been replaced"
 	case value(w.current.Stop):
@@ -157,19 +156,19 @@ func (w *lostWork) settled(allocs []*api.AllocationListStub) string {
 }
 
 // Unsuccessful lists the allocations of a job that failed or were stopped, and
-// are the latest of their name. An unknown job has none.
+// are the latest in their place. An unknown job has none.
 func (c *Client) Unsuccessful(ctx context.Context, job Key) (ended []Ending, err error) {
 	allocs, err := c.allocationsOf(ctx, job)
-	seen := map[string]bool{}
+	seen := map[place]bool{}
 	for _, a := range slices.Backward(allocs) {
 		ending := Ending{Key: Key{a.Namespace, a.JobID}, Outcome: health.Failed, Cause: a.ClientDescription, Alloc: a.ID, Node: a.NodeName}
 		if a.ClientStatus != api.AllocClientStatusFailed {
 			ending.Outcome, ending.Cause = health.Unfinished, a.DesiredDescription
 		}
-		if !seen[a.Name] && (ending.Outcome == health.Failed || a.DesiredStatus != api.AllocDesiredStatusRun) {
+		if !seen[placeOf(a)] && (ending.Outcome == health.Failed || a.DesiredStatus != api.AllocDesiredStatusRun) {
 			ended = append(ended, ending)
 		}
-		seen[a.Name] = true
+		seen[placeOf(a)] = true
 	}
 	return ended, ignoreNotFound(err)
 }

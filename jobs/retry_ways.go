@@ -49,24 +49,17 @@ func (c *Client) rescheduleAgain(ctx context.Context, w *lostWork) error {
 }
 
 func (c *Client) evaluateAgain(ctx context.Context, w *lostWork) error {
-	var eval string
-	err := c.do(ctx, request{namespace: w.Namespace}, func(q *api.QueryOptions) (err error) {
-		eval, _, err = c.api.Jobs().EvaluateWithOpts(w.JobID, api.EvalOptions{}, asWrite(q))
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return c.awaitEvaluation(ctx, w.Namespace, eval)
+	return c.evaluate(ctx, w.key(), api.EvalOptions{})
 }
 
 // renew scales the job to the count that it has. That makes a new version, even
-// of a dispatched job, which cannot be registered again.
+// of a dispatched job, which cannot be registered again. Requests at the same
+// moment can each pass Nomad's check of the index; their versions share one allocation.
 func (c *Client) renew(ctx context.Context, w *lostWork) error {
 	err := c.do(ctx, request{namespace: w.Namespace}, func(q *api.QueryOptions) error {
 		_, _, err := c.api.Jobs().ScaleWithRequest(w.JobID, &api.ScalingRequest{
 			Target: map[string]string{"Job": w.JobID, "Group": w.TaskGroup}, Count: new(int64(1)),
-			Message:        "nomad-cuda put back allocation " + w.shortID(),
+			Message:        "nomad-cuda put back allocation " + shortID(w.ID),
 			JobModifyIndex: value(w.current.JobModifyIndex),
 		}, asWrite(q))
 		return err
@@ -79,7 +72,7 @@ func (c *Client) renew(ctx context.Context, w *lostWork) error {
 }
 
 // copyID is the same for every caller, so that only one can register it.
-func (w *lostWork) copyID() string { return fmt.Sprintf("%s/retry-%s", w.JobID, w.shortID()) }
+func (w *lostWork) copyID() string { return fmt.Sprintf("%s/retry-%s", w.JobID, shortID(w.ID)) }
 
 // runCopy runs one allocation's work as a job of its own. A new version would
 // also run again what has succeeded.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/posener/complete"
 
 	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
@@ -29,14 +30,20 @@ MODEL is an MPS file that compresses to 16 KiB, or an address that Nomad's artif
 
 Exits with 0 if the solver reached a verdict or its time limit, 2 if the job failed or was stopped, 130 after Ctrl-C, and 1 on any other error.`,
 		define: func(flags *flag.FlagSet) action {
+			ofSolve := flag.NewFlagSet("", flag.ContinueOnError)
+			describe := submissionFlags(flags)
+			flags.VisitAll(func(f *flag.Flag) { ofSolve.Var(f.Value, f.Name, f.Usage) })
 			nomadFlags(flags)
-			describe, asJSON := submissionFlags(flags), jsonFlag(flags)
+			asJSON := jsonFlag(flags)
 			output := flags.String("output", "", "Bring the solution back to this `FILE`.")
 			detach := flags.Bool("detach", false, "Print the job's id and leave it running.")
 			attach := flags.Bool("attach", false, "Follow an earlier solve, whose job id is given in place of MODEL. Ctrl-C leaves it running.")
 			return func(ctx context.Context, c console, args []string) error {
 				if *detach && (*attach || *output != "") {
 					return errors.New("-detach goes with neither -attach nor -output; fetch the solution later with -attach -output")
+				}
+				if name := firstSet(flags, ofSolve); *attach && name != "" {
+					return fmt.Errorf("-%s does not go with -attach, which follows a solve as it was submitted", name)
 				}
 				s, err := newSubmitter(c, *asJSON, *output, args[0])
 				if err != nil {
@@ -53,6 +60,16 @@ Exits with 0 if the solver reached a verdict or its time limit, 2 if the job fai
 			}
 		},
 	}
+}
+
+// firstSet names a flag that was given, and is among the others too.
+func firstSet(flags, among *flag.FlagSet) (name string) {
+	flags.Visit(func(f *flag.Flag) {
+		if name == "" && among.Lookup(f.Name) != nil {
+			name = f.Name
+		}
+	})
+	return name
 }
 
 type submitter struct {
@@ -106,7 +123,7 @@ func (s submitter) submit(ctx context.Context, submission jobs.Submission, detac
 	}
 	if ending.BadModel {
 		// Nomad would spend the job's other attempts on it.
-		if err := s.queue.Cancel(ctx, job); err != nil {
+		if err := s.queue.Cancel(context.WithoutCancel(ctx), job); err != nil {
 			s.err.Line("Warning: the job could not be stopped: %v", err)
 		}
 	}
@@ -133,17 +150,22 @@ func (s submitter) cancel(interrupted context.Context, job jobs.Key) error {
 	return errors.Join(interrupted.Err(), s.print(jobs.Ending{Key: job, Outcome: jobs.Stopped, Cause: "it was cancelled"}, nil))
 }
 
-func resumable(job jobs.Key, err error) error {
-	if err == nil {
-		return nil
+// jobOperands names a job in a command that the user may paste.
+func jobOperands(job jobs.Key) string {
+	if job.Namespace == api.DefaultNamespace {
+		return job.ID
 	}
-	return fmt.Errorf("%w; to go on: nomad-cuda submit -attach %s", err, job.ID)
+	return "-namespace " + job.Namespace + " " + job.ID
+}
+
+func resumable(job jobs.Key, err error) error {
+	return fmt.Errorf("%w; to go on: nomad-cuda submit -attach %s", err, jobOperands(job))
 }
 
 func (s submitter) finish(ctx context.Context, ending jobs.Ending) error {
 	if ending.Outcome != jobs.Finished {
 		if ending.Outcome != jobs.Stopped && !ending.BadModel {
-			s.err.Line("To run it again: nomad-cuda retry %s", ending.ID)
+			s.err.Line("To run it again: nomad-cuda retry %s", jobOperands(ending.Key))
 		}
 		if err := s.print(ending, nil); err != nil {
 			return err

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"io"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/nomad-cuda/nomad-cuda/jobs"
 )
 
 func TestJobCommandsRefuseBadInputInOneLine(t *testing.T) {
@@ -43,6 +46,7 @@ func TestJobCommandsRefuseBadInputInOneLine(t *testing.T) {
 		{[]string{"submit", "-output", transportModel, transportModel}, "it is the model"},
 		{[]string{"submit", "-output", filepath.Join(huge, "x"), transportModel}, "cannot write the solution"},
 		{[]string{"submit", "-detach", "-output=x", transportModel}, "-detach goes with neither"},
+		{[]string{"submit", "-attach", "-tolerance=1e-6", "job"}, "-tolerance does not go with -attach"},
 		{[]string{"failed"}, "cannot reach Consul"},
 		{[]string{"retry", "job"}, "cannot reach Consul"},
 		{[]string{"retry"}, "name either"},
@@ -59,6 +63,14 @@ func TestJobCommandsRefuseBadInputInOneLine(t *testing.T) {
 		got := stderr.String()
 		if status != exitError || stdout.Len() > 0 || !strings.Contains(got, test.want) || strings.Count(got, "\n") != 1 || strings.Contains(got, "\x1b") {
 			t.Errorf("%q gave status %d, %q and %q; want one line with %q", test.args, status, &stdout, got, test.want)
+		}
+	}
+}
+
+func TestAdviceNamesAJobsNamespace(t *testing.T) {
+	for namespace, want := range map[string]string{"default": "-attach solver/1", "team": "-attach -namespace team solver/1"} {
+		if got := resumable(jobs.Key{Namespace: namespace, ID: "solver/1"}, io.EOF).Error(); !strings.HasSuffix(got, want) {
+			t.Errorf("got %q, want it to end in %q", got, want)
 		}
 	}
 }

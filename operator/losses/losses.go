@@ -132,26 +132,35 @@ func (l List) Named(ctx context.Context, name string) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if found, err := find(slices.DeleteFunc(slices.Clone(entries), Entry.settled), entries, name); err != nil || len(found) > 0 {
+	open := slices.DeleteFunc(slices.Clone(entries), Entry.settled)
+	var unasked error
+	// A whole id comes before the start of another, even if no node lists its job.
+	if !slices.ContainsFunc(open, func(e Entry) bool { return e.Job == name }) {
+		var unlisted []fleet.FailedJob
+		if unlisted, unasked = l.fromNomad(ctx, name); len(unlisted) > 0 {
+			return l.withMarks(ctx, unlisted)
+		}
+	}
+	if found, err := find(open, entries, name); err != nil || len(found) > 0 {
 		return found, err
 	}
-	// No node lists a job that failed before its driver was asked, as on an artifact.
-	ended, err := l.Nomad.Unsuccessful(ctx, jobs.Key{Namespace: l.Namespace, ID: name})
-	if err != nil {
-		return nil, err
-	}
-	if len(ended) > 0 {
-		var failed []fleet.FailedJob
-		for _, e := range ended {
-			failed = append(failed, fleet.FailedJob{Namespace: e.Namespace, Job: e.ID, Alloc: e.Alloc, Node: e.Node, Outcome: e.Outcome, Cause: e.Cause})
-		}
-		return l.withMarks(ctx, failed)
+	if unasked != nil {
+		return nil, unasked
 	}
 	found, err := find(entries, entries, name)
 	if err == nil && len(found) == 0 {
 		err = fmt.Errorf("no failed job or allocation matches %q; nomad-cuda failed lists them", name)
 	}
 	return found, err
+}
+
+// fromNomad also finds a job that failed before its driver was asked, as on an artifact.
+func (l List) fromNomad(ctx context.Context, id string) (failed []fleet.FailedJob, err error) {
+	ended, err := l.Nomad.Unsuccessful(ctx, jobs.Key{Namespace: l.Namespace, ID: id})
+	for _, e := range ended {
+		failed = append(failed, fleet.FailedJob{Namespace: e.Namespace, Job: e.ID, Alloc: e.Alloc, Node: e.Node, Outcome: e.Outcome, Cause: e.Cause})
+	}
+	return failed, err
 }
 
 // find looks among some entries. The whole id of any of all the jobs is never

@@ -1,0 +1,44 @@
+package jobs
+
+import (
+	"testing"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/solver/exitcode"
+)
+
+func TestOnlyACleanExitFinishesASolve(t *testing.T) {
+	for name, test := range map[string]struct {
+		event api.TaskEvent
+		want  health.Outcome
+	}{
+		"exit 0":            {api.TaskEvent{Type: api.TaskTerminated}, Finished},
+		"cancelled":         {api.TaskEvent{Type: api.TaskTerminated, ExitCode: exitcode.Cancelled}, health.Unfinished},
+		"killed":            {api.TaskEvent{Type: api.TaskTerminated, Signal: 9}, health.Unfinished},
+		"an exit not known": {api.TaskEvent{Type: api.TaskTerminated, Message: "plugin is shut down"}, health.Unfinished},
+		"never started":     {api.TaskEvent{Type: api.TaskKilled}, health.Unfinished},
+	} {
+		alloc := &api.AllocationListStub{
+			ID: "drained", ClientStatus: api.AllocClientStatusComplete,
+			TaskStates: map[string]*api.TaskState{"solve": {Events: []*api.TaskEvent{&test.event}}},
+		}
+		if got := (&follower{task: "solve"}).endingOf(alloc, false).Outcome; got != test.want {
+			t.Errorf("%s: the solve is %s, want %s", name, got, test.want)
+		}
+	}
+}
+
+func TestAFailedDownloadShowsNoSecret(t *testing.T) {
+	for message, want := range map[string]string{
+		`artifact "https://user:p@ss@host/m.mps?sig=token": 404`: `artifact "https://…@host/m.mps?…": 404`,
+		`artifact "s3::host/m.mps?aws_access_key_secret=key"`:    `artifact "s3::host/m.mps?…"`,
+		`artifact "https://host/m@2.mps": is it there?`:          `artifact "https://host/m@2.mps": is it there?`,
+	} {
+		state := &api.TaskState{Events: []*api.TaskEvent{{Type: api.TaskArtifactDownloadFailed, DisplayMessage: message}}}
+		if got := failureOf(state); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
