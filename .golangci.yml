@@ -44,7 +44,7 @@ linters:
           files: ["**/health/*.go", "!$test"]
           allow: [cmp$, errors$, fmt$, iter$, maps$, slices$, strings$, time$]
         solver-apart:
-          files: ["**/solver/**"]
+          files: ["**/solver/**", "!$test"]
           deny:
             - { pkg: github.com/hashicorp, desc: the solver knows nothing of Nomad or Consul }
             - { pkg: github.com/nomad-cuda/nomad-cuda/health, desc: the solver knows nothing of the driver }

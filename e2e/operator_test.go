@@ -110,7 +110,11 @@ func TestAnOperatorsDay(t *testing.T) {
 	}
 	c.speedUp()
 	result, _ := submitted.exits(0)
-	c.wantResumed(result)
+	if c.NomadVersion.AtLeast(1, 9) {
+		c.wantResumed(result)
+	} else {
+		c.wantOptimum(result, chainLength) // after a wait for room, the disk stays behind
+	}
 	c.wantText("the status", c.does("status"), "1 drained", "new kernel", "until it is resumed")
 
 	c.awaitFailedJobs(1)

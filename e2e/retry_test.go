@@ -58,7 +58,7 @@ func (w workshop) wantSuccesses(want ...string) {
 	w.await("every job to end", func() bool {
 		all, _, err := w.Nomad.Jobs().List(nil)
 		w.check(err)
-		return !slices.ContainsFunc(all, func(j *api.JobListStub) bool { return j.Status != "dead" && !j.ParameterizedJob })
+		return !slices.ContainsFunc(all, func(j *api.JobListStub) bool { return !j.ParameterizedJob && !(job{w.cluster, j.ID}).over(j.Status) })
 	})
 	got := strings.Split(strings.TrimSpace(w.contents(filepath.Join(w.dir, "successes"))), "\n")
 	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
