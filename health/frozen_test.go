@@ -22,4 +22,9 @@ func TestStoredWordsKeepTheirMeaning(t *testing.T) {
 		"outcome":    {Failed, Unfinished},
 		"annotation": {AnnotationMove, AnnotationSuspectOn, AnnotationFilledDisk, AnnotationExcused},
 	})
+	frozen.Keeps(t, frozen.File(t, "v2/words.json"), map[string][]any{
+		"verb":     {VerbDrain, VerbResume, VerbProbe, VerbReset},
+		"progress": {OrderUnderWay, OrderDone, OrderFailed, OrderRefused},
+		"job":      {Batch, Service},
+	})
 }

@@ -13,6 +13,7 @@ import (
 
 func TestReleasedEntriesOpenWhole(t *testing.T) {
 	frozen.Open(t, format, "v1/every-field/task.json")
+	frozen.Open(t, format, "v2/every-field/task.json")
 	want := frozen.Open(t, format, "v1/state/tasks/*/task.json")
 
 	l, key := Ledger{frozen.Dir(t, "v1/state/tasks")}, KeyOf(want.Attempt.ID)

@@ -12,6 +12,15 @@ func TestReleasedRecordsOpenWhole(t *testing.T) {
 	frozen.Open(t, nodeFormat, "v1/every-field/consul-node.json")
 	frozen.Open(t, failedFormat, "v1/every-field/consul-failed.json")
 	frozen.Open(t, faultFormat, "v1/every-field/consul-fault.json")
+	frozen.Open(t, nodeFormat, "v2/every-field/consul-node.json")
+	frozen.Open(t, historyFormat, "v2/every-field/consul-history.json")
+	frozen.Open(t, orderFormat, "v2/every-field/consul-order.json")
+	frozen.Open(t, retriedFormat, "v2/every-field/consul-retried.json")
+	frozen.Open(t, censusFormat, "v2/every-field/consul-census.json")
+	frozen.Open(t, holderFormat, "v2/every-field/consul-holder.json")
+	frozen.Keeps(t, frozen.File(t, "v2/consul-words.json"), map[string][]any{
+		"node": {NodeOpen, NodeDrained}, "nomad": {Draining, Ineligible}, "task": {Starting, Running, Ending, Moved},
+	})
 
 	node := frozen.Open(t, nodeFormat, "v1/consul/nodes/*")
 	failed := frozen.Open(t, failedFormat, "v1/consul/failed/*")

@@ -63,6 +63,7 @@ func statusesAfterRestart(state health.State, was Node) (statuses []health.Statu
 
 func TestReleasedStateOpensWhole(t *testing.T) {
 	frozen.Open(t, nodeFormat, fullNode)
+	frozen.Open(t, nodeFormat, "v2/every-field/node.json")
 	was := frozen.Open(t, nodeFormat, releasedNode)
 
 	node, err := loadFrom(t, releasedWith(t, nil))
