@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -53,35 +54,22 @@ func (m *Monitor) watchOverrides(ctx context.Context) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() { m.watchOverride(ctx, "") })
-
-	for name := ""; ctx.Err() == nil; {
-		named, cancel := context.WithCancel(ctx)
-		if current := name; current != "" {
-			group.Go(func() { m.watchOverride(named, current) })
-		}
-		view, _ := m.Until(ctx, func(v View) bool { return v.Identity.Name != name })
-		name = view.Identity.Name
-		cancel()
-	}
+	m.whileKnownAs(ctx, func(i Identity) string { return i.Name }, m.watchOverride)
 }
 
 func (m *Monitor) watchOverride(ctx context.Context, node string) {
-	// The pause also keeps a Consul that answers at once from being hammered.
-	for index, delay := uint64(0), time.Duration(0); wait.For(ctx, delay); {
-		override, next, err := m.consul.ReadOverride(ctx, node, index)
-		if ctx.Err() != nil {
-			return
-		}
-		if m.trouble.note("reading limits from Consul", err) {
-			index, delay = 0, min(max(2*delay, firstRetry), lastRetry)
-			continue
+	m.watch(ctx, "reading limits from Consul", func(after uint64) (uint64, error) {
+		override, index, err := m.consul.ReadOverride(ctx, node, after)
+		// The node may have another name by now.
+		if err := cmp.Or(ctx.Err(), err); err != nil {
+			return 0, err
 		}
 		if m.trouble.changed("override "+node, override.Malformed) && override.Malformed != "" {
 			m.log.Error("keeping the last good limits", "error", override.Malformed)
 		}
 		m.Tell(health.OverrideRead{ForNode: node != "", Override: override})
-		index, delay = next, firstRetry
-	}
+		return index, nil
+	})
 }
 
 // sweep takes this node's turns at deleting expired records.

@@ -2,8 +2,10 @@ package monitor
 
 import (
 	"context"
+	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 )
 
 func (m *Monitor) lookUpPolicies(ctx context.Context, attempt health.Attempt) (health.Event, error) {
@@ -29,4 +31,19 @@ func (m *Monitor) rescueDrained(ctx context.Context, a health.RescueDrained) (he
 		return nil, err
 	}
 	return answer, nil
+}
+
+// watchScheduling follows Nomad's own drains of the node.
+func (m *Monitor) watchScheduling(ctx context.Context) {
+	m.watchAsNode(ctx, "watching for Nomad's drains", func(ctx context.Context, id string, after uint64) (uint64, error) {
+		node, index, err := m.nomad.WatchNode(ctx, id, after)
+		if m.forbidden(err, "node:read", consequenceOfNoNodeRead) {
+			wait.For(ctx, time.Minute)
+			return 0, nil
+		}
+		if err == nil {
+			m.Tell(health.NomadNodeSeen{Node: node})
+		}
+		return index, err
+	})
 }
