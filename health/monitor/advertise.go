@@ -1,0 +1,57 @@
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/fleet"
+)
+
+// advertise keeps the node's service and checks in Consul.
+func (m *Monitor) advertise(ctx context.Context) {
+	type advert struct {
+		nodeID string
+		checks []fleet.Check
+	}
+	service := m.consul.NewService()
+	copier[advert]{
+		work: "updating Consul's checks", period: fleet.Heartbeat,
+		derive: func(v View) advert { return advert{v.Identity.ID, checks(v)} },
+		send:   func(a advert) error { return service.Update(ctx, a.nodeID, a.checks) },
+	}.run(ctx, m)
+}
+
+func checks(view View) []fleet.Check {
+	checks := []fleet.Check{nodeCheck(view)}
+	for _, gpu := range view.GPUs() {
+		check := fleet.Check{GPU: gpu.ID, Level: fleet.Passing, Output: cmp.Or(gpu.Health.Describe(), "healthy")}
+		switch {
+		case !gpu.Health.InService():
+			check.Level = fleet.Critical
+		case gpu.Health.Status == health.Probation || len(gpu.Health.Warnings) > 0:
+			check.Level = fleet.Warning
+		}
+		checks = append(checks, check)
+	}
+	return checks
+}
+
+func nodeCheck(view View) fleet.Check {
+	state, node, notes := view.Health, view.Health.Node, view.warnings()
+	if description := node.Describe(); description != "" {
+		notes = append([]string{description}, notes...)
+	}
+	switch limit := view.Policy.Limits.With(state.Overrides).Failures; {
+	case node.Closed():
+		return fleet.Check{Level: fleet.Critical, Output: strings.Join(notes, "; ")}
+	case len(notes) > 0:
+		return fleet.Check{Level: fleet.Warning, Output: strings.Join(notes, "; ")}
+	case limit == 0:
+		return fleet.Check{Level: fleet.Passing, Output: "open, with no limit on failed jobs"}
+	default:
+		return fleet.Check{Level: fleet.Passing, Output: fmt.Sprintf("open, with a limit of %d failed jobs", limit)}
+	}
+}

@@ -1,0 +1,48 @@
+package monitor
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
+)
+
+const (
+	// publishPause gathers changes that come in a burst.
+	publishPause = 200 * time.Millisecond
+	// routinePause keeps a node with short tasks from writing for each of them.
+	routinePause = 3 * time.Second
+)
+
+// copier keeps something in Consul current.
+type copier[T any] struct {
+	work   string
+	period time.Duration
+	derive func(View) T
+	// urgent, if set, leaves out the parts whose changes can wait a little.
+	urgent func(T) T
+	send   func(T) error
+}
+
+// run sends what derive makes of the view: when that changes, once a period, and
+// until it has worked.
+func (c copier[T]) run(ctx context.Context, m *Monitor) {
+	await := func(limit time.Duration, changed func(T) bool) bool {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		_, err := m.Until(ctx, func(v View) bool { return changed(c.derive(v)) })
+		return err == nil
+	}
+	for delay := publishPause; wait.For(ctx, delay); {
+		sent := c.derive(m.View())
+		if err := c.send(sent); ctx.Err() != nil || m.trouble.note(c.work, err) {
+			delay = min(2*delay, lastRetry)
+			continue
+		}
+		delay = publishPause
+		if await(c.period, func(now T) bool { return !reflect.DeepEqual(now, sent) }) && c.urgent != nil {
+			await(routinePause, func(now T) bool { return !reflect.DeepEqual(c.urgent(now), c.urgent(sent)) })
+		}
+	}
+}
