@@ -3,36 +3,11 @@ package monitor
 import (
 	"cmp"
 	"slices"
-	"sync"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
 )
-
-// troubleLog says when something starts to fail and when it works again,
-// however often it is tried between.
-type troubleLog struct {
-	log  hclog.Logger
-	last sync.Map
-}
-
-// changed reports whether a subject's state differs from the one given last.
-func (t *troubleLog) changed(subject, state string) bool {
-	last, known := t.last.Swap(subject, state)
-	return known && last != state || !known && state != ""
-}
-
-// note reports whether err is an error.
-func (t *troubleLog) note(work string, err error) bool {
-	switch {
-	case err != nil && t.changed(work, "failing"):
-		t.log.Warn("carrying on without work that failed", "work", work, "error", err)
-	case err == nil && t.changed(work, ""):
-		t.log.Info("work that had failed succeeds again", "work", work)
-	}
-	return err != nil
-}
 
 // logChanges tells the agent's log what one step of the rules changed.
 func logChanges(log hclog.Logger, before, after health.State) {

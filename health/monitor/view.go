@@ -1,6 +1,8 @@
 package monitor
 
 import (
+	"fmt"
+
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/health/gpu"
 	"github.com/nomad-cuda/nomad-cuda/internal/record"
@@ -37,6 +39,21 @@ var (
 	nodeFormat = record.Format[Node]{Version: 1}
 	viewFormat = record.Format[View]{Version: 1}
 )
+
+// Validate has a stored node count as corrupt if a GPU might come back clean, or
+// the rules could not go on from it.
+func (n Node) Validate() error {
+	for _, device := range n.Inventory.Devices {
+		if n.Health.GPUs[device.ID] == nil {
+			return fmt.Errorf("GPU %q has no record", device.ID)
+		}
+	}
+	return n.Health.Validate()
+}
+
+// Validate passes any view. It comes from a live monitor, which may not have
+// taken its first step.
+func (View) Validate() error { return nil }
 
 // GPU is a device with its record.
 type GPU struct {
