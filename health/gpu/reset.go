@@ -9,6 +9,9 @@ import (
 
 const resetTimeout = 2 * time.Minute
 
+// ErrInstanceReset is why a MIG instance is never reset.
+var ErrInstanceReset = errors.New("it would destroy every MIG instance of the card")
+
 // Reset resets a card through nvidia-smi, since NVML has no such call. NVML is
 // closed meanwhile, for all cards: any open client blocks a reset.
 func (w *Watcher) Reset(ctx context.Context, id string) error {
@@ -17,7 +20,7 @@ func (w *Watcher) Reset(ctx context.Context, id string) error {
 		return err
 	}
 	if device.isInstance() {
-		return errors.New("it would destroy every MIG instance of the card")
+		return ErrInstanceReset
 	}
 	return w.nvml.whileClosed(ctx, func() error {
 		cmd := exec.Command(w.config.NvidiaSMI, "--gpu-reset", "-i", id) //nolint:noctx // runBounded ends it.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/health/gpu"
 )
 
 // holderPatience bounds asking Nomad who has a GPU. NVML's word does without.
@@ -37,21 +38,21 @@ func (m *Monitor) probe(ctx context.Context, id string) (health.ProbeResult, str
 	}
 }
 
-func (m *Monitor) otherHolder(ctx context.Context, gpu string) (string, error) {
+func (m *Monitor) otherHolder(ctx context.Context, id string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, holderPatience)
 	defer cancel()
 	node, err := m.nodeID(ctx)
 	if err != nil {
 		return "", err
 	}
-	return m.nomad.OtherHolder(ctx, node, gpu)
+	return m.nomad.OtherHolder(ctx, node, id)
 }
 
 // clearReset leaves it to nvidia-smi to refuse, if Nomad cannot be asked.
 func (m *Monitor) clearReset(ctx context.Context, id string) health.Event {
 	answer := health.ResetCleared{GPU: id}
 	if device, _ := m.View().Inventory.Device(id); device.Card != id {
-		answer.Obstacle = "it would destroy every MIG instance of the card"
+		answer.Obstacle = gpu.ErrInstanceReset.Error()
 	} else if holder, _ := m.otherHolder(ctx, id); holder != "" {
 		answer.Obstacle = "the GPU is in use by " + holder + " of another driver"
 	}
