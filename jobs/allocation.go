@@ -96,8 +96,6 @@ func succeeded(exit *api.TaskEvent) bool {
 	return exit != nil && exit.ExitCode == 0 && exit.Signal == 0 && exit.Message == ""
 }
 
-func shortID(id string) string { return id[:min(len(id), 8)] }
-
 func value[T any](p *T) (v T) {
 	if p != nil {
 		v = *p

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
 // DriverName is the name by which jobs ask for this driver.
@@ -31,7 +32,7 @@ func (c *Client) OtherHolder(ctx context.Context, nodeID, gpu string) (string, e
 	if err != nil || len(allocs) == 0 {
 		return "", err
 	}
-	return "allocation " + shortID(allocs[0].ID), nil
+	return "allocation " + text.ShortID(allocs[0].ID), nil
 }
 
 // Evict moves other drivers' allocations off a GPU, where that cannot lose their
@@ -57,9 +58,9 @@ func (c *Client) Evict(ctx context.Context, nodeID, gpu string, placedBefore tim
 			return nil, err
 		}
 		if obstacle == "" {
-			reports = append(reports, fmt.Sprintf("moved allocation %s of another driver", shortID(alloc.ID)))
+			reports = append(reports, fmt.Sprintf("moved allocation %s of another driver", text.ShortID(alloc.ID)))
 		} else {
-			reports = append(reports, fmt.Sprintf("left allocation %s of another driver in place: %s", shortID(alloc.ID), obstacle))
+			reports = append(reports, fmt.Sprintf("left allocation %s of another driver in place: %s", text.ShortID(alloc.ID), obstacle))
 		}
 	}
 	return reports, nil

@@ -11,6 +11,8 @@ import (
 	"strconv"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
 // maxRead keeps each request short, and a task's output out of our memory.
@@ -87,7 +89,7 @@ func (e Ending) explain(what string, err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, ErrNotFound):
-		return fmt.Errorf("the solve finished, but allocation %s on %s has no %s; the node may have collected it", shortID(e.Alloc), e.Node, what)
+		return fmt.Errorf("the solve finished, but allocation %s on %s has no %s; the node may have collected it", text.ShortID(e.Alloc), e.Node, what)
 	default:
 		return fmt.Errorf("the solve finished, but its %s cannot be fetched from %s: %w", what, e.Node, err)
 	}

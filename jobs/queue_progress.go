@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
 func (f *follower) reportAllocation(ctx context.Context, alloc *api.AllocationListStub) {
-	f.sayOnce(alloc.ID, "Placed on %s as allocation %s", alloc.NodeName, shortID(alloc.ID))
+	f.sayOnce(alloc.ID, "Placed on %s as allocation %s", alloc.NodeName, text.ShortID(alloc.ID))
 	state := value(alloc.TaskStates[f.task])
 	// The log goes between the start and the events that follow from it.
 	readLog := !state.StartedAt.IsZero() && !f.said[alloc.ID+" ended"]

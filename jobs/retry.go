@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
 // Standing is what has become of an allocation that ended without success.
@@ -137,7 +138,7 @@ func (w *lostWork) settled(allocs []*api.AllocationListStub) string {
 	})
 	switch then := value(w.Job); {
 	case successor >= 0:
-		return fmt.Sprintf("allocation %s has replaced it", shortID(allocs[successor].ID))
+		return fmt.Sprintf("allocation %s has replaced it", text.ShortID(allocs[successor].ID))
 	case w.NextAllocation != "":
 		return "it has been replaced"
 	case value(w.current.Stop):

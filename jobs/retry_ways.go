@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
 // way is a request that can put lost work back.
@@ -59,7 +60,7 @@ func (c *Client) renew(ctx context.Context, w *lostWork) error {
 	err := c.do(ctx, request{namespace: w.Namespace}, func(q *api.QueryOptions) error {
 		_, _, err := c.api.Jobs().ScaleWithRequest(w.JobID, &api.ScalingRequest{
 			Target: map[string]string{"Job": w.JobID, "Group": w.TaskGroup}, Count: new(int64(1)),
-			Message:        "nomad-cuda put back allocation " + shortID(w.ID),
+			Message:        "nomad-cuda put back allocation " + text.ShortID(w.ID),
 			JobModifyIndex: value(w.current.JobModifyIndex),
 		}, asWrite(q))
 		return err
@@ -72,7 +73,7 @@ func (c *Client) renew(ctx context.Context, w *lostWork) error {
 }
 
 // copyID is the same for every caller, so that only one can register it.
-func (w *lostWork) copyID() string { return fmt.Sprintf("%s/retry-%s", w.JobID, shortID(w.ID)) }
+func (w *lostWork) copyID() string { return fmt.Sprintf("%s/retry-%s", w.JobID, text.ShortID(w.ID)) }
 
 // runCopy runs one allocation's work as a job of its own. A new version would
 // also run again what has succeeded.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/health/fleet"
 	"github.com/nomad-cuda/nomad-cuda/internal/term"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
 )
 
@@ -36,10 +37,10 @@ func PrintTimeline(p *term.Printer, history jobs.Timeline) {
 		for _, id := range a.GPUs {
 			gpus = append(gpus, shortGPU(id))
 		}
-		allocs = append(allocs, []any{term.ShortID(a.ID), a.Node, strings.Join(gpus, ", "), a.Status, a.Created})
+		allocs = append(allocs, []any{text.ShortID(a.ID), a.Node, strings.Join(gpus, ", "), a.Status, a.Created})
 	}
 	for _, e := range history.Events {
-		events = append(events, []any{e.At, term.ShortID(e.Alloc), e.Node, e.Task, e.Type, e.Text})
+		events = append(events, []any{e.At, text.ShortID(e.Alloc), e.Node, e.Task, e.Type, e.Text})
 	}
 	section(p, "Allocations", []string{"ID", "Node", "GPUs", "Status", "Created"}, allocs)
 	section(p, "Events", []string{"Time", "Allocation", "Node", "Task", "Type", "Event"}, events)

@@ -11,6 +11,7 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/health"
 	"github.com/nomad-cuda/nomad-cuda/health/fleet"
 	"github.com/nomad-cuda/nomad-cuda/internal/term"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
 const (
@@ -106,7 +107,7 @@ func PrintFleet(p *term.Printer, nodes []Node) {
 	var concerns []Concern
 	nodesBy, gpusBy := map[string]int{}, map[string]int{}
 	for _, node := range nodes {
-		rows = append(rows, []any{term.ShortID(node.ID), node.Name, toned(node.standing()), node.inService(), len(node.Tasks), node.failures()})
+		rows = append(rows, []any{text.ShortID(node.ID), node.Name, toned(node.standing()), node.inService(), len(node.Tasks), node.failures()})
 		nodesBy[node.standing()]++
 		for _, gpu := range node.GPUs {
 			if node.Stale {
@@ -181,7 +182,7 @@ func PrintTarget(p *term.Printer, t Target) {
 		}
 	}
 	for _, task := range t.tasks() {
-		tasks = append(tasks, []any{term.ShortID(task.Alloc), task.Namespace, task.Job, task.Task, task.State, task.Next})
+		tasks = append(tasks, []any{text.ShortID(task.Alloc), task.Namespace, task.Job, task.Task, task.State, task.Next})
 	}
 	section(p, "GPUs", []string{"Index", "ID", "Model", "Status", "Since", "Strikes", "Runs"}, gpus)
 	section(p, "Tasks", []string{"Allocation", "Namespace", "Job", "Task", "State", "Next"}, tasks)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
 	"github.com/nomad-cuda/nomad-cuda/internal/term"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
 	"github.com/nomad-cuda/nomad-cuda/operator/losses"
 )
@@ -69,7 +70,7 @@ func printLosses(out *term.Printer, entries []losses.Entry, asJSON bool, header 
 	}
 	var rows [][]any
 	for _, e := range entries {
-		rows = append(rows, append([]any{term.ShortID(e.Alloc), e.Job, e.Namespace, e.Node}, cells(e)...))
+		rows = append(rows, append([]any{text.ShortID(e.Alloc), e.Job, e.Namespace, e.Node}, cells(e)...))
 	}
 	out.Table(append([]string{"Allocation", "Job", "Namespace", "Node"}, header...), rows)
 	return nil

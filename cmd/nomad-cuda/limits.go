@@ -12,6 +12,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/health/fleet"
 	"github.com/nomad-cuda/nomad-cuda/internal/term"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 )
 
 func limitsCommand() command {
@@ -147,7 +148,7 @@ func (r limitsReport) print(out *term.Printer, asJSON bool) (err error) {
 		printOverrides(out, r.Overrides)
 		var rows [][]any
 		for _, n := range r.Nodes {
-			rows = append(rows, []any{term.ShortID(n.ID), n.Name, n.Status, n.Count, failureLimit(n.Failures), n.Window, n.Cooldown})
+			rows = append(rows, []any{text.ShortID(n.ID), n.Name, n.Status, n.Count, failureLimit(n.Failures), n.Window, n.Cooldown})
 		}
 		out.Heading("In force")
 		out.Table([]string{"ID", "Node", "Status", "Count", "Failures", "Window", "Cooldown"}, rows)

@@ -8,10 +8,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 	"github.com/nomad-cuda/nomad-cuda/solver"
 	"github.com/nomad-cuda/nomad-cuda/solver/exitcode"
 	"github.com/nomad-cuda/nomad-cuda/solver/lp"
@@ -161,12 +161,12 @@ func (c solveCommand) Run(args []string) int {
 		}
 	}
 	if err := result.RemoveCheckpoint(); err != nil {
-		warn(printable(err.Error()))
+		warn(text.Escaped(err.Error()))
 	}
 	return c.finish(f, report)
 }
 
-func (c solveCommand) log(line string) { fmt.Fprintln(c.err, printable(line)) }
+func (c solveCommand) log(line string) { fmt.Fprintln(c.err, text.Escaped(line)) }
 
 // solve holds the back end for no longer than the solve itself.
 func (c solveCommand) solve(ctx context.Context, f solveFlags, model *lp.Model) (solver.Result, solveReport, error) {
@@ -202,19 +202,6 @@ func (c solveCommand) finish(f solveFlags, report solveReport) int {
 
 // exit reports err on one line, which is the last of stderr.
 func (c solveCommand) exit(code int, err error) int {
-	c.fail(errors.New(printable(err.Error())))
+	c.fail(errors.New(text.Escaped(err.Error())))
 	return code
-}
-
-// printable makes one line of text, with no control characters.
-func printable(text string) string {
-	var line strings.Builder
-	for _, r := range strings.ReplaceAll(text, "\n", "; ") {
-		if strconv.IsPrint(r) {
-			line.WriteRune(r)
-		} else {
-			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return line.String()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
 	"github.com/nomad-cuda/nomad-cuda/internal/term"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
 )
 
@@ -204,7 +205,7 @@ func (s submitter) print(ending jobs.Ending, result *solveReport) error {
 	}
 	fields := [][]any{{"Job", ending.ID}}
 	if ending.Alloc != "" {
-		fields = append(fields, []any{"Allocation", term.ShortID(ending.Alloc) + " on " + ending.Node})
+		fields = append(fields, []any{"Allocation", text.ShortID(ending.Alloc) + " on " + ending.Node})
 	}
 	if result == nil {
 		s.out.Fields(append(fields, []any{"Status", term.Toned{Tone: term.Bad, Text: string(ending.Outcome)}}, []any{"Cause", ending.Cause}))

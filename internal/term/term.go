@@ -149,6 +149,3 @@ func (p *Printer) JSON(value any) error {
 	_, err = fmt.Fprintln(p.w, &out)
 	return err
 }
-
-// ShortID is the start of an id, as Nomad shows it.
-func ShortID(id string) string { return id[:min(len(id), 8)] }

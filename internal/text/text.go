@@ -2,6 +2,7 @@
 package text
 
 import (
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -19,3 +20,20 @@ func OneLine(s string, limit int) string {
 	}
 	return string(runes)
 }
+
+// Escaped returns s as one line too, but loses nothing: it keeps the spacing of a
+// table, and shows a control character as Go would quote it.
+func Escaped(s string) string {
+	var line strings.Builder
+	for _, r := range strings.ReplaceAll(s, "\n", "; ") {
+		if strconv.IsPrint(r) {
+			line.WriteRune(r)
+		} else {
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return line.String()
+}
+
+// ShortID is the start of an id, as Nomad shows it.
+func ShortID(id string) string { return id[:min(len(id), 8)] }
