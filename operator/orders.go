@@ -45,6 +45,8 @@ const (
 	Refused    Outcome = "refused"
 	// Failed means that the node did as it was told, with a bad result.
 	Failed Outcome = "failed"
+	// pending means that there is more to wait for. No [Result] has it.
+	pending Outcome = ""
 )
 
 // Result is the end of an [Errand].
@@ -102,18 +104,14 @@ func (e *Errand) Run(ctx context.Context) (Result, error) {
 }
 
 func (e *Errand) follow(ctx context.Context) (Outcome, string, error) {
-	given, lastRead, withdrawn := time.Now(), time.Now(), false
-	lastAlive, lastMoving := given, given
+	given := time.Now()
+	lastAlive, lastMoving, withdrawn := given, given, false
 	var receipt health.Receipt
 	for delay := time.Duration(0); wait.For(ctx, delay); delay = pollPeriod {
-		history, err := e.look(ctx)
+		history, err := e.lookPatiently(ctx)
 		if err != nil {
-			if errors.Is(err, fleet.ErrForbidden) || time.Since(lastRead) >= outagePatience {
-				return "", "", err
-			}
-			continue
+			return "", "", err
 		}
-		lastRead = time.Now()
 		// Later orders can push the receipt out of the history.
 		if latest, ok := (health.Orders{Receipts: history.Receipts}).Receipt(e.Order.ID); ok {
 			receipt = latest
@@ -124,11 +122,13 @@ func (e *Errand) follow(ctx context.Context) (Outcome, string, error) {
 			}
 			continue
 		}
-		// If this fails, the next order clears it away.
-		withdrawn = withdrawn || e.Source.Withdraw(ctx, e.Target.Node.ID, e.Order.ID) == nil
+		if !withdrawn {
+			// If this never works, the next order clears it away.
+			withdrawn = e.Source.Withdraw(ctx, e.Target.Node.ID, e.Order.ID) == nil
+		}
 		e.tell(history, receipt)
 		switch outcome, message := e.judge(receipt); {
-		case outcome == "":
+		case outcome == pending:
 			lastMoving = time.Now()
 		case outcome != HeldUp || time.Since(lastMoving) >= lingering:
 			return outcome, message, nil
@@ -140,6 +140,19 @@ func (e *Errand) follow(ctx context.Context) (Outcome, string, error) {
 		}
 	}
 	return "", "", ctx.Err()
+}
+
+// lookPatiently looks again through a short outage.
+func (e *Errand) lookPatiently(ctx context.Context) (fleet.History, error) {
+	for began := time.Now(); ; {
+		history, err := e.look(ctx)
+		if err == nil || errors.Is(err, fleet.ErrForbidden) || time.Since(began) >= outagePatience {
+			return history, err
+		}
+		if !wait.For(ctx, pollPeriod) {
+			return history, ctx.Err()
+		}
+	}
 }
 
 // look reads the history first, so that the record shows the effect of any

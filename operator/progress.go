@@ -41,7 +41,7 @@ func (e *Errand) tell(history fleet.History, receipt health.Receipt) {
 	}
 }
 
-// judge gives no outcome while there is more to wait for.
+// judge says what has come of the order so far.
 func (e *Errand) judge(receipt health.Receipt) (Outcome, string) {
 	switch t := e.Target; {
 	case receipt.Progress == health.OrderRefused:
@@ -51,7 +51,7 @@ func (e *Errand) judge(receipt health.Receipt) (Outcome, string) {
 	case e.Detach:
 		return Taken, fmt.Sprintf("%s has taken the order. Follow it with: nomad-cuda status %s", t.Node.name(), t.Operands())
 	case receipt.Progress == health.OrderUnderWay:
-		return "", ""
+		return pending, ""
 	case e.Order.Verb == health.VerbDrain:
 		return t.judgeDrain()
 	case e.Order.Verb == health.VerbResume:
@@ -70,7 +70,7 @@ func (t Target) judgeDrain() (Outcome, string) {
 	case !drained:
 		return Failed, fmt.Sprintf("%s is no longer drained; see nomad-cuda history %s", t, t.Operands())
 	case slices.ContainsFunc(t.tasks(), fleet.TaskRecord.Live):
-		return "", ""
+		return pending, ""
 	case len(t.tasks()) > 0:
 		return HeldUp, fmt.Sprintf("%s is drained, but Nomad has found no room for %s that ran there. A checkpoint in an allocation is lost if the node goes down first",
 			t, count(len(t.tasks()), "task"))
@@ -87,7 +87,7 @@ func (t Target) judgeResume() (Outcome, string) {
 	case node.Status == string(health.NodeTripped) && node.FailingSelfCheck:
 		return Failed, fmt.Sprintf("%s stays closed: %s", node.name(), node.Description)
 	case node.Status == string(health.NodeTripped) && t.GPU == "":
-		return "", ""
+		return pending, ""
 	}
 	var heldUp string
 	for _, gpu := range t.GPUs() {
@@ -100,7 +100,7 @@ func (t Target) judgeResume() (Outcome, string) {
 		case gpu.Obstructed || slices.ContainsFunc(one.tasks(), fleet.TaskRecord.Live):
 			heldUp = fmt.Sprintf("%s is not back yet, and %s (%s)", one, gpu.Next, gpu.Why)
 		default:
-			return "", ""
+			return pending, ""
 		}
 	}
 	switch {
