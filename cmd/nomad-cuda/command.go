@@ -82,7 +82,8 @@ func (c command) Run(args []string) int {
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
 		return exitInterrupted
 	default:
-		console.err.Line("Error: %v", err)
+		// Joined errors would run together on the one line.
+		console.err.Line("Error: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
 		return exitError
 	}
 }
