@@ -29,8 +29,8 @@ const (
 // errBadNews is for a command that has already printed the news.
 var errBadNews = errors.New("bad news")
 
-// command is an operator's command. Its help is derived from
-// its flags, whose usage texts name their value in backquotes.
+// command is an operator's command. Its help is derived from its flags, whose
+// usage texts name their value in backquotes.
 type command struct {
 	streams
 	// name is as it is typed, and operands as the usage line shows them.
@@ -50,6 +50,8 @@ type action func(ctx context.Context, c console, args []string) error
 
 // console is where a command prints: results to out, progress and warnings to err.
 type console struct{ out, err *term.Printer }
+
+func (c console) warn(err error) { c.err.Line("Warning: %v", err) }
 
 func (c command) flags() (flags *flag.FlagSet, run action, noColor *bool) {
 	flags = flag.NewFlagSet(c.name, flag.ContinueOnError)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/health/fleet"
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
+	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
+	"github.com/nomad-cuda/nomad-cuda/jobs"
 )
 
 const (
@@ -45,6 +47,8 @@ func consulFlags(flags *flag.FlagSet) {
 func stateDirFlag(flags *flag.FlagSet) {
 	override(flags, "state-dir", stateDirVariable, "On a node, the driver's state_dir, if that `DIR` is not "+monitor.DefaultStateDir+".")
 }
+
+func nomadClient() (*jobs.Client, error) { return jobs.NewClient(endpoint.Config{}) }
 
 func consulClient() (*fleet.Client, error) {
 	return fleet.NewClient(fleet.Config{Prefix: cmp.Or(os.Getenv(prefixVariable), fleet.DefaultPrefix)})

@@ -6,7 +6,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
 	"github.com/nomad-cuda/nomad-cuda/internal/term"
 	"github.com/nomad-cuda/nomad-cuda/internal/text"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
@@ -52,12 +51,10 @@ func lossList(c console) (list losses.List, err error) {
 	list.Namespace = strings.TrimPrefix(os.Getenv("NOMAD_NAMESPACE"), "*")
 	list.Warn = c.warn
 	if list.Consul, err = consulClient(); err == nil {
-		list.Nomad, err = jobs.NewClient(endpoint.Config{})
+		list.Nomad, err = nomadClient()
 	}
 	return list, err
 }
-
-func (c console) warn(err error) { c.err.Line("Warning: %v", err) }
 
 // printLosses puts the given columns after those that say which job it is.
 func printLosses(out *term.Printer, entries []losses.Entry, asJSON bool, header []string, cells func(losses.Entry) []any) error {

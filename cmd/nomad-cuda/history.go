@@ -8,8 +8,6 @@ import (
 
 	"github.com/posener/complete"
 
-	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
-	"github.com/nomad-cuda/nomad-cuda/jobs"
 	"github.com/nomad-cuda/nomad-cuda/operator"
 )
 
@@ -60,7 +58,7 @@ moved, oldest first. While Consul is away, this still works for the node that it
 }
 
 func showJobHistory(ctx context.Context, c console, prefix string, asJSON bool) error {
-	nomad, err := jobs.NewClient(endpoint.Config{})
+	nomad, err := nomadClient()
 	if err != nil {
 		return err
 	}

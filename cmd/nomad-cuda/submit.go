@@ -11,7 +11,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"github.com/posener/complete"
 
-	"github.com/nomad-cuda/nomad-cuda/internal/endpoint"
 	"github.com/nomad-cuda/nomad-cuda/internal/term"
 	"github.com/nomad-cuda/nomad-cuda/internal/text"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
@@ -86,7 +85,7 @@ func newSubmitter(c console, asJSON bool, output, model string) (s submitter, er
 			return s, err
 		}
 	}
-	client, err := jobs.NewClient(endpoint.Config{})
+	client, err := nomadClient()
 	return submitter{c, jobs.Queue{Client: client, Progress: c.solveProgress}, asJSON, output}, err
 }
 
