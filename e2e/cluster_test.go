@@ -3,12 +3,9 @@
 package e2e
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -152,19 +149,6 @@ func (c *cluster) log(node *lab.Node) string {
 	return string(text)
 }
 
-// cli runs nomad-cuda, and returns its standard output.
-func (c *cluster) cli(args ...string) string {
-	c.t.Helper()
-	var stderr bytes.Buffer
-	cmd := c.Command(c.t.Context(), cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(c.t), "bin", "nomad-cuda")), args...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		c.t.Fatalf("nomad-cuda %v: %v\n%s", args, err, &stderr)
-	}
-	return string(out)
-}
-
 func repoRoot(t testing.TB) string {
 	t.Helper()
 	root, err := simgpu.SourceRoot()
@@ -180,4 +164,32 @@ func decodeJSON[T any](c *cluster, text string) (value T) {
 		c.t.Fatalf("%v in %q", err, text)
 	}
 	return value
+}
+
+func (c *cluster) contents(path string) string {
+	c.t.Helper()
+	text, err := os.ReadFile(path)
+	c.check(err)
+	return string(text)
+}
+
+// step runs a subtest on the same cluster, after those before it.
+func (c *cluster) step(name string, test func(c *cluster)) {
+	c.t.(*testing.T).Run(name, func(t *testing.T) { test(&cluster{c.Lab, t}) })
+}
+
+func needRoot(t *testing.T, why string) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can " + why)
+	}
+}
+
+// sharedDir is one that tasks can write, once it is among a lab's WritePaths.
+func sharedDir(t *testing.T) string {
+	t.Helper()
+	dir := labtest.Dir(t)
+	if err := os.Chmod(dir, 0o777); err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }

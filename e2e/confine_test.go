@@ -18,8 +18,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 )
 
-func asUser(name string) jobOption { return withTask(func(task *api.Task) { task.User = name }) }
-
 // enforces asks the node's fingerprint.
 func (c *cluster) enforces(claim string) bool {
 	c.t.Helper()

@@ -14,12 +14,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/health"
 )
 
-func needRoot(t *testing.T, why string) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can " + why)
-	}
-}
-
 // mountSmall puts a filesystem of 32 MiB at dir. The lab unmounts it.
 func mountSmall(dir string) error {
 	return errors.Join(os.MkdirAll(dir, 0o755), syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=32m,nr_inodes=2000,mode=1777"))

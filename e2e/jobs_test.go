@@ -22,54 +22,6 @@ const (
 	transportOptimum = 5230
 )
 
-// jobOption changes a job of one task, which starts as batch work on one GPU
-// under Nomad's default restart and reschedule policies.
-type jobOption func(*api.Job, *api.TaskGroup, *api.Task)
-
-func noGPU(_ *api.Job, _ *api.TaskGroup, task *api.Task) { task.Resources.Devices = nil }
-
-func asService(job *api.Job, group *api.TaskGroup, _ *api.Task) {
-	job.Type = new(api.JobTypeService)
-	// A deployment would hold back the replacement of an allocation.
-	group.Update = &api.UpdateStrategy{MaxParallel: new(0)}
-}
-
-func noRestarts(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
-	group.RestartPolicy = &api.RestartPolicy{Attempts: new(0), Mode: new("fail")}
-}
-
-func noReschedule(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
-	group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)}
-}
-
-func withConfig(key string, value any) jobOption {
-	return func(_ *api.Job, _ *api.TaskGroup, task *api.Task) { task.Config[key] = value }
-}
-
-func withTask(change func(*api.Task)) jobOption {
-	return func(_ *api.Job, _ *api.TaskGroup, task *api.Task) { change(task) }
-}
-
-func withFile(path, text string) jobOption {
-	return withTask(func(task *api.Task) {
-		task.Templates = append(task.Templates, &api.Template{DestPath: &path, EmbeddedTmpl: &text})
-	})
-}
-
-func onNode(node *lab.Node) jobOption {
-	return func(job *api.Job, _ *api.TaskGroup, _ *api.Task) {
-		job.Constrain(api.NewConstraint("${node.unique.id}", "=", node.ID))
-	}
-}
-
-func preferring(node *lab.Node) jobOption {
-	return func(job *api.Job, _ *api.TaskGroup, _ *api.Task) {
-		job.AddAffinity(api.NewAffinity("${node.unique.id}", "=", node.ID, 100))
-	}
-}
-
-var viaRawExec = withTask(func(task *api.Task) { task.Driver = "raw_exec" })
-
 // job is one that has been submitted.
 type job struct {
 	c  *cluster
@@ -197,8 +149,12 @@ func (j job) over(status string) bool {
 	j.c.check(err)
 	allocs := j.allocs()
 	return len(allocs) > 0 &&
-		!slices.ContainsFunc(evals, func(e *api.Evaluation) bool { return e.Status == api.EvalStatusPending || e.Status == api.EvalStatusBlocked }) &&
-		!slices.ContainsFunc(allocs, func(a *api.AllocationListStub) bool { return a.ClientStatus == "pending" || a.ClientStatus == "running" })
+		!slices.ContainsFunc(evals, func(e *api.Evaluation) bool {
+			return e.Status == api.EvalStatusPending || e.Status == api.EvalStatusBlocked
+		}) &&
+		!slices.ContainsFunc(allocs, func(a *api.AllocationListStub) bool {
+			return a.ClientStatus == "pending" || a.ClientStatus == "running"
+		})
 }
 
 // awaitBlocked waits until the scheduler has found no room for the job.
@@ -292,7 +248,13 @@ func (c *cluster) touch(alloc *api.Allocation, path string) {
 	c.check(os.WriteFile(filepath.Join(c.taskDir(alloc), path), nil, 0o644))
 }
 
-// keepingData has an allocation's data follow it to its replacement.
-func keepingData(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
-	group.EphemeralDisk.Sticky, group.EphemeralDisk.Migrate = new(true), new(true)
+// runExample runs a file of example-hcl as its comment says to.
+func (c *cluster) runExample(name string, args ...string) {
+	c.t.Helper()
+	args = append(append([]string{"job", "run", "-detach"}, args...), filepath.Join("example-hcl", name))
+	cmd := c.Command(c.t.Context(), c.NomadPath, args...)
+	cmd.Dir = repoRoot(c.t)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		c.t.Fatalf("nomad job run %s: %v\n%s", name, err, out)
+	}
 }

@@ -18,7 +18,6 @@ import (
 
 	"github.com/nomad-cuda/nomad-cuda/driver/ledger"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
-	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 )
 
 func ledgerOf(node *lab.Node) []string {
@@ -89,10 +88,6 @@ func (c *cluster) dumpDriver(node *lab.Node) string {
 	c.check(err)
 	c.relaunch(node.DriverPID, func() error { return syscall.Kill(pid, syscall.SIGQUIT) })
 	return c.log(node)[before:]
-}
-
-func count(n int) jobOption {
-	return func(_ *api.Job, group *api.TaskGroup, _ *api.Task) { group.Count = &n }
 }
 
 func TestFillingAndCancellingLeaksNothing(t *testing.T) {
@@ -299,14 +294,4 @@ func TestTheAuditFreesWhatIsNoLiveTasksAndNothingElse(t *testing.T) {
 	c.awaitNothingHeld(node)
 	c.wantNoSecondCopy(shared)
 	c.wantNoneOutBut()
-}
-
-// sharedDir is one that tasks can write, once it is among a lab's WritePaths.
-func sharedDir(t *testing.T) string {
-	t.Helper()
-	dir := labtest.Dir(t)
-	if err := os.Chmod(dir, 0o777); err != nil {
-		t.Fatal(err)
-	}
-	return dir
 }

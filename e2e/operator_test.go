@@ -15,13 +15,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/operator"
 )
 
-// does runs a command that must succeed, and returns all that it printed.
-func (c *cluster) does(args ...string) string {
-	c.t.Helper()
-	stdout, stderr := c.invoke(args...).exits(0)
-	return stderr + stdout
-}
-
 // awaitStatus waits for the nodes' news to reach the status command.
 func (c *cluster) awaitStatus(what string, done func(nodes []operator.Node) bool) {
 	c.t.Helper()

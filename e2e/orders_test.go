@@ -16,10 +16,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/operator"
 )
 
-func withEnv(name, value string) jobOption {
-	return withTask(func(task *api.Task) { task.Env = map[string]string{name: value} })
-}
-
 func TestOrdersAreCarriedOut(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 1, GPUs: 2, DriverHCL: quickRecovery})
 	c.awaitFleet()

@@ -14,17 +14,6 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 )
 
-// runExample runs a file of example-hcl as its comment says to.
-func (c *cluster) runExample(name string, args ...string) {
-	c.t.Helper()
-	args = append(append([]string{"job", "run", "-detach"}, args...), filepath.Join("example-hcl", name))
-	cmd := c.Command(c.t.Context(), c.NomadPath, args...)
-	cmd.Dir = repoRoot(c.t)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		c.t.Fatalf("nomad job run %s: %v\n%s", name, err, out)
-	}
-}
-
 func TestTheExampleJobSolvesOnCUDA(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 1, GPUs: 2})
 	c.runExample("solve.nomad.hcl")

@@ -3,15 +3,12 @@
 package e2e
 
 import (
-	"cmp"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -28,77 +25,11 @@ import (
 
 const exampleModel = "example-hcl/models/transport.mps"
 
-// invocation is a run of nomad-cuda that a test can watch and interrupt.
-type invocation struct {
-	c              *cluster
-	cmd            *exec.Cmd
-	stdout, stderr *os.File
-}
-
-// invoke starts nomad-cuda in the repository's root.
-func (c *cluster) invoke(args ...string) invocation {
-	c.t.Helper()
-	binary := cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(c.t), "bin", "nomad-cuda"))
-	i := invocation{c: c, cmd: c.Command(c.t.Context(), binary, args...)}
-	for _, stream := range []**os.File{&i.stdout, &i.stderr} {
-		file, err := os.CreateTemp(c.t.TempDir(), "")
-		c.check(err)
-		c.t.Cleanup(func() { file.Close() })
-		*stream = file
-	}
-	i.cmd.Dir, i.cmd.Stdout, i.cmd.Stderr = repoRoot(c.t), i.stdout, i.stderr
-	c.check(i.cmd.Start())
-	return i
-}
-
-func (c *cluster) contents(path string) string {
-	c.t.Helper()
-	text, err := os.ReadFile(path)
-	c.check(err)
-	return string(text)
-}
-
-func (i invocation) awaitProgress(text string) {
-	i.c.t.Helper()
-	i.c.await(fmt.Sprintf("%q from %v", text, i.cmd.Args[1:]), func() bool { return strings.Contains(i.c.contents(i.stderr.Name()), text) })
-}
-
-// exits returns both streams, once the run has ended with that status.
-func (i invocation) exits(status int) (stdout, stderr string) {
-	i.c.t.Helper()
-	timer := time.AfterFunc(patience, func() { _ = i.cmd.Process.Kill() })
-	defer timer.Stop()
-	err := i.cmd.Wait()
-	stdout, stderr = i.c.contents(i.stdout.Name()), i.c.contents(i.stderr.Name())
-	if i.cmd.ProcessState.ExitCode() != status {
-		i.c.t.Fatalf("%v: %v, want status %d\n%s%s\n%s", i.cmd.Args[1:], err, status, stdout, stderr, i.c.summary())
-	}
-	if strings.ContainsAny(stdout+stderr, "\x1b\a\r\u009b") {
-		i.c.t.Errorf("%v printed a control character: %q", i.cmd.Args[1:], stdout+stderr)
-	}
-	i.c.t.Logf("%v\n%s%s", i.cmd.Args[1:], stderr, stdout)
-	return stdout, stderr
-}
-
-// refuses wants one line of error that holds the texts.
-func (i invocation) refuses(texts ...string) {
-	i.c.t.Helper()
-	stdout, stderr := i.exits(1)
-	if i.c.wantText("the error", stderr, texts...); stdout != "" || strings.Count(stderr, "\n") != 1 {
-		i.c.t.Errorf("want one line of error, got %q and %q", stdout, stderr)
-	}
-}
-
 // job is the one that submit has named.
 func (i invocation) job() job {
 	i.c.t.Helper()
 	i.awaitProgress("Submitted as job")
 	return job{i.c, regexp.MustCompile(`Submitted as job (\S+)`).FindStringSubmatch(i.c.contents(i.stderr.Name()))[1]}
-}
-
-// step runs a subtest on the same cluster, after those before it.
-func (c *cluster) step(name string, test func(c *cluster)) {
-	c.t.(*testing.T).Run(name, func(t *testing.T) { test(&cluster{c.Lab, t}) })
 }
 
 // nomadBehind serves the lab's Nomad API through a handler of the test's.

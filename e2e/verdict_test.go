@@ -16,10 +16,6 @@ import (
 
 const printSticky = `echo "RuntimeError: CUDA error: an illegal memory access was encountered"`
 
-func killTimeout(d time.Duration) jobOption {
-	return withTask(func(task *api.Task) { task.KillTimeout = &d })
-}
-
 func TestOrderlyEndsLeaveTheGPUFree(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 1, GPUs: 1})
 	g := c.gpu(0, 0)
