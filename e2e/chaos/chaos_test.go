@@ -4,7 +4,6 @@ package chaos_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/chaos"
 	"github.com/nomad-cuda/nomad-cuda/e2e/chaos/check"
@@ -18,7 +17,7 @@ func TestAShortRunBreaksNoPromise(t *testing.T) {
 		t.Fatal(err)
 	}
 	dir := labtest.Dir(t)
-	records, err := chaos.Run(t.Context(), chaos.Config{Plan: plan, Dir: dir, Patience: 3 * time.Minute, Logf: t.Logf})
+	records, err := chaos.Run(t.Context(), chaos.Config{Plan: plan, Dir: dir, Patience: chaos.DefaultPatience, Logf: t.Logf})
 	if err != nil {
 		t.Fatal(err)
 	}

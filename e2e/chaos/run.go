@@ -31,6 +31,10 @@ var recoveryHCL = fmt.Sprintf(`recovery {
   strikes   = %d
 }`, probes, MaxFaults+1)
 
+// DefaultPatience outlasts the five minutes for which a restarted driver keeps a
+// task that Nomad has not asked for.
+const DefaultPatience = 6 * time.Minute
+
 // Config describes a run.
 type Config struct {
 	Plan Plan

@@ -30,7 +30,7 @@ func parse(args []string, help io.Writer) (o options, err error) {
 	flags.IntVar(&o.jobs, "jobs", 300, "Jobs in each run")
 	flags.IntVar(&o.faults, "faults", 30, "Faults in each run")
 	flags.IntVar(&o.parallel, "parallel", 1, "Runs at once, each with its own cluster")
-	flags.DurationVar(&o.patience, "patience", 3*time.Minute, "How long the queue may stand still, and the healed cluster take to come to rest")
+	flags.DurationVar(&o.patience, "patience", chaos.DefaultPatience, "How long the queue may stand still, and the healed cluster take to come to rest")
 	flags.BoolVar(&o.keep, "keep", false, "Keep the directory of a run that passes, too")
 	flags.BoolVar(&o.verbose, "v", false, "Print each fault as it happens")
 	if err = flags.Parse(args); errors.Is(err, flag.ErrHelp) {
