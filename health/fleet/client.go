@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -54,17 +53,17 @@ func NewClient(c Config) (*Client, error) {
 	return &Client{client, c}, nil
 }
 
-// key joins segments under the prefix. Escaping keeps a name such as a/../b
-// one segment, and leaves a host's name as it is.
-func (c *Client) key(segments ...string) string {
-	key := []string{c.config.Prefix}
-	for _, segment := range segments {
-		if segment = url.QueryEscape(segment); strings.Trim(segment, ".") == "" {
-			segment = "%" + segment
-		}
-		key = append(key, segment)
+// NewClientVia is [NewClient] with a transport of the caller's, which takes the
+// place of the endpoint's TLS settings.
+func NewClientVia(c Config, transport http.RoundTripper) (*Client, error) {
+	client, err := NewClient(c)
+	if err != nil {
+		return nil, err
 	}
-	return strings.Join(key, "/")
+	if client.api, err = api.NewClient(&api.Config{Address: c.Endpoint.Address, HttpClient: &http.Client{Transport: transport}}); err != nil {
+		return nil, fmt.Errorf("consul: %w", err)
+	}
+	return client, nil
 }
 
 func (c *Client) do(ctx context.Context, call func(*api.QueryOptions, *api.WriteOptions) error) error {
@@ -92,62 +91,4 @@ func classify(err error) error {
 	default:
 		return fmt.Errorf("consul: %w", err)
 	}
-}
-
-func (c *Client) list(ctx context.Context, folder string) (pairs api.KVPairs, err error) {
-	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
-		pairs, _, err = c.api.KV().List(folder+"/", q)
-		return err
-	})
-	return pairs, err
-}
-
-// listForOperator tells a folder that is empty from one that the token may not
-// read, which Consul lists as empty.
-func (c *Client) listForOperator(ctx context.Context, folder string) (api.KVPairs, error) {
-	pairs, err := c.list(ctx, folder)
-	if err == nil && len(pairs) == 0 {
-		_, err = c.get(ctx, folder+"/")
-	}
-	return pairs, needs("read", folder+"/", err)
-}
-
-// needs adds to a refusal the rule that would have allowed the request.
-func needs(policy, prefix string, err error) error {
-	if errors.Is(err, ErrForbidden) {
-		return fmt.Errorf("%w; the token needs key_prefix %q { policy = %q }", err, prefix, policy)
-	}
-	return err
-}
-
-func (c *Client) put(ctx context.Context, key string, value []byte) error {
-	return c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
-		_, err := c.api.KV().Put(&api.KVPair{Key: key, Value: value}, w)
-		return err
-	})
-}
-
-// get returns a pair without a value if the key is absent. That is ready for swap.
-func (c *Client) get(ctx context.Context, key string) (pair *api.KVPair, err error) {
-	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
-		pair, _, err = c.api.KV().Get(key, q)
-		return err
-	})
-	return cmp.Or(pair, &api.KVPair{Key: key}), err
-}
-
-// swap writes a pair, unless its key has changed since it was read.
-func (c *Client) swap(ctx context.Context, pair *api.KVPair) (swapped bool, err error) {
-	err = c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
-		swapped, _, err = c.api.KV().CAS(pair, w)
-		return err
-	})
-	return swapped, err
-}
-
-func (c *Client) deleteUnchanged(ctx context.Context, pair *api.KVPair) error {
-	return c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
-		_, _, err := c.api.KV().DeleteCAS(pair, w)
-		return err
-	})
 }

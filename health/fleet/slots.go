@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/consul/api"
 
@@ -146,24 +144,4 @@ func (c *Client) findSlot(ctx context.Context, nodeID string) (*api.KVPair, erro
 		}
 	}
 	return nil, err
-}
-
-// transact carries out all the operations or none. It returns, by their places,
-// those whose condition did not hold.
-func (c *Client) transact(ctx context.Context, operations ...*api.KVTxnOp) (failed map[int]bool, err error) {
-	failed = map[int]bool{}
-	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
-		_, response, _, err := c.api.KV().Txn(operations, q)
-		if err != nil {
-			return err
-		}
-		for _, failure := range response.Errors {
-			if strings.Contains(failure.What, "Permission denied") {
-				return api.StatusError{Code: http.StatusForbidden, Body: failure.What}
-			}
-			failed[failure.OpIndex] = true
-		}
-		return nil
-	})
-	return failed, err
 }

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -57,18 +56,6 @@ func (c *Client) sweepOrphans(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// names lists a folder's keys without the folder, and without their values.
-func (c *Client) names(ctx context.Context, folder string) (map[string]bool, error) {
-	names, prefix := map[string]bool{}, c.key(folder)+"/"
-	return names, c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
-		keys, _, err := c.api.KV().Keys(prefix, "", q)
-		for _, key := range keys {
-			names[strings.TrimPrefix(key, prefix)] = true
-		}
-		return err
-	})
 }
 
 // sweep leaves what it cannot read: that may be a later release's.

@@ -1,0 +1,116 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+)
+
+// key joins segments under the prefix. Escaping keeps a name such as a/../b
+// one segment, and leaves a host's name as it is.
+func (c *Client) key(segments ...string) string {
+	key := []string{c.config.Prefix}
+	for _, segment := range segments {
+		if segment = url.QueryEscape(segment); strings.Trim(segment, ".") == "" {
+			segment = "%" + segment
+		}
+		key = append(key, segment)
+	}
+	return strings.Join(key, "/")
+}
+
+// get returns a pair without a value if the key is absent. That is ready for swap.
+func (c *Client) get(ctx context.Context, key string) (pair *api.KVPair, err error) {
+	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
+		pair, _, err = c.api.KV().Get(key, q)
+		return err
+	})
+	return cmp.Or(pair, &api.KVPair{Key: key}), err
+}
+
+func (c *Client) list(ctx context.Context, folder string) (pairs api.KVPairs, err error) {
+	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
+		pairs, _, err = c.api.KV().List(folder+"/", q)
+		return err
+	})
+	return pairs, err
+}
+
+// listForOperator tells a folder that is empty from one that the token may not
+// read, which Consul lists as empty.
+func (c *Client) listForOperator(ctx context.Context, folder string) (api.KVPairs, error) {
+	pairs, err := c.list(ctx, folder)
+	if err == nil && len(pairs) == 0 {
+		_, err = c.get(ctx, folder+"/")
+	}
+	return pairs, needs("read", folder+"/", err)
+}
+
+// needs adds to a refusal the rule that would have allowed the request.
+func needs(policy, prefix string, err error) error {
+	if errors.Is(err, ErrForbidden) {
+		return fmt.Errorf("%w; the token needs key_prefix %q { policy = %q }", err, prefix, policy)
+	}
+	return err
+}
+
+// names lists a folder's keys without the folder, and without their values.
+func (c *Client) names(ctx context.Context, folder string) (map[string]bool, error) {
+	names, prefix := map[string]bool{}, c.key(folder)+"/"
+	return names, c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
+		keys, _, err := c.api.KV().Keys(prefix, "", q)
+		for _, key := range keys {
+			names[strings.TrimPrefix(key, prefix)] = true
+		}
+		return err
+	})
+}
+
+func (c *Client) put(ctx context.Context, key string, value []byte) error {
+	return c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
+		_, err := c.api.KV().Put(&api.KVPair{Key: key, Value: value}, w)
+		return err
+	})
+}
+
+// swap writes a pair, unless its key has changed since it was read.
+func (c *Client) swap(ctx context.Context, pair *api.KVPair) (swapped bool, err error) {
+	err = c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
+		swapped, _, err = c.api.KV().CAS(pair, w)
+		return err
+	})
+	return swapped, err
+}
+
+func (c *Client) deleteUnchanged(ctx context.Context, pair *api.KVPair) error {
+	return c.do(ctx, func(_ *api.QueryOptions, w *api.WriteOptions) error {
+		_, _, err := c.api.KV().DeleteCAS(pair, w)
+		return err
+	})
+}
+
+// transact carries out all the operations or none. It returns, by their places,
+// those whose condition did not hold.
+func (c *Client) transact(ctx context.Context, operations ...*api.KVTxnOp) (failed map[int]bool, err error) {
+	failed = map[int]bool{}
+	err = c.do(ctx, func(q *api.QueryOptions, _ *api.WriteOptions) error {
+		_, response, _, err := c.api.KV().Txn(operations, q)
+		if err != nil {
+			return err
+		}
+		for _, failure := range response.Errors {
+			if strings.Contains(failure.What, "Permission denied") {
+				return api.StatusError{Code: http.StatusForbidden, Body: failure.What}
+			}
+			failed[failure.OpIndex] = true
+		}
+		return nil
+	})
+	return failed, err
+}
