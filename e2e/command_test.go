@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"testing"
 	"time"
 )
 
@@ -88,6 +89,9 @@ func (c *cluster) cli(args ...string) string {
 }
 
 func (c *cluster) nomadCUDA(args ...string) *exec.Cmd {
-	binary := cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(c.t), "bin", "nomad-cuda"))
-	return c.Command(c.t.Context(), binary, args...)
+	return c.Command(c.t.Context(), binaryUnderTest(c.t), args...)
+}
+
+func binaryUnderTest(t testing.TB) string {
+	return cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(t), "bin", "nomad-cuda"))
 }

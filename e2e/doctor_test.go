@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,7 +33,7 @@ func (c *cluster) examine(node *lab.Node, extra string) examination {
 	for _, path := range append(node.ConfigPaths(), file) {
 		args = append(args, "-config", path)
 	}
-	cmd := c.Command(c.t.Context(), cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(c.t), "bin", "nomad-cuda")), args...)
+	cmd := c.nomadCUDA(args...)
 	cmd.Stderr = c.t.Output()
 	out, _ := cmd.Output()
 	report, e := decodeJSON[doctor.Report](c, string(out)), examination{cluster: c}

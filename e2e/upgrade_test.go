@@ -17,7 +17,7 @@ import (
 // UPGRADE_FROM names an earlier release's binary. Without it, this one is
 // replaced by itself.
 func TestAnUpgradeDisturbsNoTask(t *testing.T) {
-	current := cmp.Or(os.Getenv("NOMAD_CUDA_BINARY"), filepath.Join(repoRoot(t), "bin", "nomad-cuda"))
+	current := binaryUnderTest(t)
 	c := start(t, lab.Config{Nodes: 1, GPUs: 4, DriverHCL: slowRecovery, Binary: cmp.Or(os.Getenv("UPGRADE_FROM"), current)})
 	node := c.Nodes[0]
 	c.slowDown()
