@@ -31,7 +31,7 @@ func (c *Client) Rights() []Right {
 	}
 	return []Right{
 		{rule("key_prefix", c.key()+"/", "write"), "the node keeps no records there, and has no part in the fleet's cap", c.tryWrite},
-		{rule("key_prefix", c.key("limits")+"/", "read"), "the limits that operators set do not reach the node", c.tryRead("limits")},
+		{rule("key_prefix", c.key(limitsFolder)+"/", "read"), "the limits that operators set do not reach the node", c.tryRead(limitsFolder)},
 		{rule("key_prefix", c.key(ordersFolder)+"/", "read"), "operators' orders do not reach the node", c.tryRead(ordersFolder)},
 		{rule("service", ServiceName, "write"), "the node has no health checks, and is not counted in the fleet", c.tryService},
 		{rule("node_prefix", "", "read"), "the node cannot count the fleet, for its cap", c.tryNodes},

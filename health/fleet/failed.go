@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
@@ -64,30 +63,4 @@ func (c *Client) MarkRetried(ctx context.Context, mark Retried) error {
 // SweepRetried deletes the marks whose jobs have left every list.
 func (c *Client) SweepRetried(ctx context.Context, now time.Time) error {
 	return sweep(ctx, c, retriedFolder, retriedFormat, func(mark Retried) bool { return now.Sub(mark.At) >= health.LossMemory })
-}
-
-// FindFailed picks a job's entries by its id or the start of that, or one entry
-// by the start of its allocation's id. It returns none if nothing matches.
-func FindFailed(failed []FailedJob, name string) ([]FailedJob, error) {
-	exact := slices.ContainsFunc(failed, func(f FailedJob) bool { return f.Job == name })
-	var found []FailedJob
-	var meanings []string
-	for _, f := range failed {
-		switch {
-		case f.Job == name, !exact && strings.HasPrefix(f.Job, name):
-			meanings = append(meanings, fmt.Sprintf("%s in namespace %s", f.Job, f.Namespace))
-		case !exact && strings.HasPrefix(f.Alloc, name):
-			meanings = append(meanings, fmt.Sprintf("allocation %.8s of %s", f.Alloc, f.Job))
-		default:
-			continue
-		}
-		found = append(found, f)
-	}
-	if slices.Sort(meanings); len(found) == 0 {
-		return nil, nil
-	}
-	if _, err := only(slices.Compact(meanings), "failed job", name, func(s string) string { return s }); err != nil {
-		return nil, err
-	}
-	return found, nil
 }

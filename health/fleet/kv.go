@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/consul/api"
+
+	"github.com/nomad-cuda/nomad-cuda/internal/record"
 )
 
 // key joins segments under the prefix. Escaping keeps a name such as a/../b
@@ -113,4 +116,54 @@ func (c *Client) transact(ctx context.Context, operations ...*api.KVTxnOp) (fail
 		return nil
 	})
 	return failed, err
+}
+
+func read[T any](ctx context.Context, c *Client, key string, format record.Format[T]) (value T, found bool, err error) {
+	pair, err := c.get(ctx, key)
+	if err != nil || pair.Value == nil {
+		return value, false, needs("read", key, err)
+	}
+	if value, err = format.Decode(pair.Value); err != nil {
+		err = fmt.Errorf("%s: %w", key, err)
+	}
+	return value, true, err
+}
+
+func readAll[T any](ctx context.Context, c *Client, folder string, format record.Format[T]) (values []T, unreadable []error, err error) {
+	pairs, err := c.listForOperator(ctx, c.key(folder))
+	for _, pair := range pairs {
+		if value, err := format.Decode(pair.Value); err != nil {
+			unreadable = append(unreadable, fmt.Errorf("%s: %w", pair.Key, err))
+		} else {
+			values = append(values, value)
+		}
+	}
+	return values, unreadable, err
+}
+
+// replace makes a key hold value, or nothing. Compare-and-swap keeps a request
+// that was delayed on its way from undoing a later one.
+func replace[T any](ctx context.Context, c *Client, key string, format record.Format[T], value T, keep bool) (missing bool, err error) {
+	document, err := format.Encode(value)
+	if err != nil {
+		return false, err
+	}
+	pair, err := c.get(ctx, key)
+	missing = pair.Value == nil
+	switch _, unreadable := format.Decode(pair.Value); {
+	case err != nil:
+		return false, err
+	case errors.Is(unreadable, record.ErrNewer):
+		return false, fmt.Errorf("consul: %s is left as it is: %w", key, unreadable)
+	case !keep && missing, keep && bytes.Equal(pair.Value, document):
+		return missing, nil
+	case !keep:
+		return missing, c.deleteUnchanged(ctx, pair)
+	}
+	pair.Value = document
+	swapped, err := c.swap(ctx, pair)
+	if err == nil && !swapped {
+		err = errors.New("consul: " + key + " changed while it was being written")
+	}
+	return missing, err
 }

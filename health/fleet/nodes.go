@@ -1,10 +1,10 @@
 package fleet
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/health"
@@ -145,29 +145,26 @@ func (c *Client) PublishNode(ctx context.Context, node NodeRecord, failed []Fail
 	return replace(ctx, c, c.key(nodesFolder, node.ID), nodeFormat, node, true)
 }
 
-// replace makes a key hold value, or nothing. Compare-and-swap keeps a request
-// that was delayed on its way from undoing a later one.
-func replace[T any](ctx context.Context, c *Client, key string, format record.Format[T], value T, keep bool) (missing bool, err error) {
-	document, err := format.Encode(value)
-	if err != nil {
-		return false, err
+// Nodes returns every node's record, by name. Each record that cannot be read
+// gives an error in unreadable.
+func (c *Client) Nodes(ctx context.Context) (nodes []NodeRecord, unreadable []error, err error) {
+	nodes, unreadable, err = readAll(ctx, c, nodesFolder, nodeFormat)
+	slices.SortFunc(nodes, func(a, b NodeRecord) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return nodes, unreadable, err
+}
+
+// Node returns one node's record.
+func (c *Client) Node(ctx context.Context, id string) (NodeRecord, error) {
+	node, found, err := read(ctx, c, c.key(nodesFolder, id), nodeFormat)
+	if err == nil && !found {
+		err = fmt.Errorf("consul holds no record of node %.8s", id)
 	}
-	pair, err := c.get(ctx, key)
-	missing = pair.Value == nil
-	switch _, unreadable := format.Decode(pair.Value); {
-	case err != nil:
-		return false, err
-	case errors.Is(unreadable, record.ErrNewer):
-		return false, fmt.Errorf("consul: %s is left as it is: %w", key, unreadable)
-	case !keep && missing, keep && bytes.Equal(pair.Value, document):
-		return missing, nil
-	case !keep:
-		return missing, c.deleteUnchanged(ctx, pair)
-	}
-	pair.Value = document
-	swapped, err := c.swap(ctx, pair)
-	if err == nil && !swapped {
-		err = errors.New("consul: " + key + " changed while it was being written")
-	}
-	return missing, err
+	return node, err
+}
+
+// Live returns the ids of the nodes whose Consul agent and plugin are alive. Any
+// other's record is stale.
+func (c *Client) Live(ctx context.Context) (map[string]bool, error) {
+	ids, _, err := c.members(ctx)
+	return ids, err
 }
