@@ -114,6 +114,11 @@ func (d *Driver) stopAbandoned() {
 	tasks := slices.Collect(maps.Values(d.tasks))
 	d.mu.Unlock()
 	for _, t := range tasks {
+		if t.over() && !t.claimed.Load() {
+			// Nomad may have had its result from the last driver, and will then never
+			// ask. Only the result has to wait.
+			_ = t.Cgroup.Remove()
+		}
 		if !t.abandoned() || t.ending.Swap(true) {
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/nomad-cuda/nomad-cuda/health/monitor"
 	"github.com/nomad-cuda/nomad-cuda/internal/proc"
 	"github.com/nomad-cuda/nomad-cuda/internal/self"
+	"github.com/nomad-cuda/nomad-cuda/internal/wait"
 )
 
 func TestMain(m *testing.M) {
@@ -45,7 +46,7 @@ func TestATaskThatNomadHasLostIsFreedAndItsNeighbourKept(t *testing.T) {
 	first, err := driver.Open(ctx, config, hclog.NewNullLogger())
 	must(err)
 	pids := map[string]int{}
-	for _, id := range []string{"lost", "kept"} {
+	for _, id := range []string{"lost", "kept", "ended"} {
 		allocDir := filepath.Join(dir, id)
 		must(os.MkdirAll(filepath.Join(allocDir, "task"), 0o755))
 		spec := driver.TaskSpec{
@@ -61,6 +62,9 @@ func TestATaskThatNomadHasLostIsFreedAndItsNeighbourKept(t *testing.T) {
 			t.Errorf("a repeated start made a second copy")
 		}
 	}
+	must(first.Stop(ctx, "ended", "", time.Minute))
+	ended, err := first.Inspect("ended")
+	must(err)
 	first.Close()
 	must(os.RemoveAll(filepath.Join(dir, "lost")))
 
@@ -72,6 +76,15 @@ func TestATaskThatNomadHasLostIsFreedAndItsNeighbourKept(t *testing.T) {
 	if err := second.Recover("lost"); !errors.Is(err, driver.ErrTaskNotFound) || proc.Alive(pids["lost"]) || !proc.Alive(pids["kept"]) {
 		t.Errorf("recovery gave %v; lost is alive: %t, kept: %t", err, proc.Alive(pids["lost"]), proc.Alive(pids["kept"]))
 	}
+	// Without root there are no cgroups.
+	for _, dir := range ended.Cgroups {
+		for _, err := os.Stat(dir); err == nil; _, err = os.Stat(dir) {
+			if !wait.For(ctx, 20*time.Millisecond) {
+				t.Fatalf("%s is left of a task that has ended", dir)
+			}
+		}
+	}
+	must(errors.Join(second.Recover("ended"), second.Destroy(ctx, "ended", false)))
 	must(errors.Join(second.Recover("kept"), second.Destroy(ctx, "kept", true)))
 	if left, _ := os.ReadDir(filepath.Join(m.StateDir, "tasks")); len(left) > 0 || proc.Alive(pids["kept"]) {
 		t.Errorf("the ledger still has %v", left)

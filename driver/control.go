@@ -96,9 +96,7 @@ func (d *Driver) Destroy(ctx context.Context, id string, force bool) error {
 	if err != nil {
 		return err
 	}
-	select {
-	case <-t.released:
-	default:
+	if !t.over() {
 		if !force {
 			return errors.New("the task is still running")
 		}
@@ -128,10 +126,8 @@ func (d *Driver) Inspect(id string) (Inspection, error) {
 	}
 	status := t.supervisor.Status()
 	inspection := Inspection{Attempt: t.Attempt, PID: status.PID, Cgroups: t.Cgroup.Dirs(), Started: status.Started}
-	select {
-	case <-t.released:
+	if t.over() {
 		inspection.Ended, inspection.Result = status.Ended, &t.result
-	default:
 	}
 	return inspection, nil
 }

@@ -33,6 +33,16 @@ type task struct {
 	result   Result
 }
 
+// over reports whether the result is there.
+func (t *task) over() bool {
+	select {
+	case <-t.released:
+		return true
+	default:
+		return false
+	}
+}
+
 // attach joins a task's supervisor to the monitor, in both directions.
 func (d *Driver) attach(e ledger.Entry) *task {
 	ctx, detach := context.WithCancel(d.background)

@@ -107,6 +107,10 @@ type ReplaceService struct{ Attempt Attempt }
 // stopped since a time, and puts it back. It answers [DrainRescued].
 type RescueDrained struct{ Since, LastDrain time.Time }
 
+// FindUnheard looks for allocations that the node has failed without the driver.
+// It answers [UnheardFound].
+type FindUnheard struct{ Since, Until time.Time }
+
 func (a Probe) Key() ActionKey      { return ActionKey{"probe", a.GPU} }
 func (a Reset) Key() ActionKey      { return ActionKey{"reset", a.GPU} }
 func (a ClearReset) Key() ActionKey { return ActionKey{"clear-reset", a.GPU} }
@@ -136,6 +140,7 @@ func (a PublishFault) Key() ActionKey   { return ActionKey{"publish-fault", a.Fa
 func (a FollowJob) Key() ActionKey      { return ActionKey{"follow-job", a.Attempt.ID} }
 func (a SelfCheck) Key() ActionKey      { return ActionKey{"self-check", a.Task} }
 func (ReviewFailures) Key() ActionKey   { return ActionKey{Kind: "review-failures"} }
+func (FindUnheard) Key() ActionKey      { return ActionKey{Kind: "find-unheard"} }
 func (ClaimSlot) Key() ActionKey        { return ActionKey{Kind: "claim-slot"} }
 func (ReleaseSlot) Key() ActionKey      { return ActionKey{Kind: "release-slot"} }
 func (a AwaitOutcome) Key() ActionKey   { return ActionKey{"await-outcome", a.Attempt.ID} }

@@ -24,6 +24,7 @@ type Started struct {
 func (e Started) apply(s *step) {
 	s.Surveyed, s.Probed = false, false
 	s.Fence.resume()
+	s.seekUnheard()
 
 	for id := range s.Tasks {
 		if !slices.ContainsFunc(e.Supervised, func(a Attempt) bool { return a.ID == id }) {

@@ -132,6 +132,7 @@ func (e SelfChecked) apply(s *step) {
 		// The figures in it change, and each change would register the node anew.
 		if node.Problem == "" {
 			node.Problem = e.Problem
+			s.seekUnheard()
 		}
 		node.NextCheck = s.now.Add(recheckPeriod)
 	case e.Task == "" && node.Status == NodeTripped:

@@ -145,7 +145,7 @@ func (s *scenario) play(t *testing.T, line string) {
 
 func missingFrom(base, other map[ActionKey]Action, mark string) (lines []string) {
 	for key, action := range other {
-		if base[key] != nil || key.Kind == "read-node" {
+		if base[key] != nil || key.Kind == "read-node" || key.Kind == "find-unheard" {
 			continue
 		}
 		line := strings.TrimSpace(mark + key.Kind + " " + key.Subject)
@@ -168,6 +168,7 @@ func (s *scenario) facts() map[string]string {
 		"count": fmt.Sprint(s.state.Node.Count.Jobs()),
 		"nomad": map[bool]string{true: "eligible", false: "ineligible"}[s.eligible],
 	}
+	facts["search"] = map[bool]string{true: "over", false: "on"}[s.state.Unheard.Since.IsZero()]
 	for id, gpu := range s.state.GPUs {
 		facts["gpu "+id] = cmp.Or(gpu.Describe(), "healthy")
 		if gpu.Absent {
@@ -316,6 +317,15 @@ func (s *scenario) clusterEvent(t *testing.T, verb, subject string, w words, fee
 		feed(SelfChecked{Problem: w.value("problem")})
 	case "override":
 		feed(OverrideRead{subject == "node", Override{Failures: new(w.number("failures")), Malformed: w.value("malformed")}})
+	case "device-plugin-joins":
+		feed(DevicePluginJoined{})
+	case "unheard":
+		answer[FindUnheard](t, s)
+		found := UnheardFound{Pending: w.has("pending")}
+		for _, id := range w.list("failed") {
+			found.Failed = append(found.Failed, Loss{Attempt: Attempt{ID: id, Job: id, Alloc: id}, Cause: "no reservation"})
+		}
+		feed(found)
 	case "consul-forgot":
 		feed(ConsulForgot{})
 	default:

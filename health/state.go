@@ -27,6 +27,7 @@ type State struct {
 
 	Orders  Orders     `json:"orders,omitzero"`
 	Nomad   Scheduling `json:"nomad,omitzero"`
+	Unheard Unheard    `json:"unheard,omitzero"`
 	Journal []Entry    `json:"journal,omitempty"`
 
 	// Surveyed is set once the GPUs have been listed since the last start.

@@ -29,6 +29,7 @@ func (p Policy) Step(state State, event Event, now time.Time) (State, Plan) {
 		s.advanceTasks()
 		s.advanceNode()
 		s.advanceMoves()
+		s.advanceUnheard()
 		s.advanceRescue()
 		s.advanceEndings()
 		s.advanceIncidents()

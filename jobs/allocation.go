@@ -38,6 +38,19 @@ func (c *Client) nodeAllocations(ctx context.Context, nodeID string) (allocs []*
 
 func (a *allocation) key() Key { return Key{a.Namespace, a.JobID} }
 
+// attempt stands for the allocation's first task of this driver, if it has one,
+// whether or not that ever started.
+func (a *allocation) attempt() (attempt health.Attempt, ours bool) {
+	for _, task := range a.group().Tasks {
+		if task.Driver == DriverName {
+			return health.Attempt{
+				ID: a.ID, Namespace: a.Namespace, Job: a.JobID, Alloc: a.ID, Name: task.Name, GPUs: a.devices(task.Name), Node: a.NodeName,
+			}, true
+		}
+	}
+	return attempt, false
+}
+
 func (a *allocation) kind() health.JobKind { return health.JobKind(value(value(a.Job).Type)) }
 
 func (a *allocation) unwanted() bool { return a.DesiredStatus != api.AllocDesiredStatusRun }

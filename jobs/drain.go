@@ -89,15 +89,10 @@ func (c *Client) RescueDrained(ctx context.Context, nodeID string, since time.Ti
 	var group errgroup.Group
 	group.SetLimit(rescuesAtOnce)
 	for _, alloc := range allocs {
-		tasks := alloc.group().Tasks
-		ours := slices.IndexFunc(tasks, func(t *api.Task) bool { return t.Driver == DriverName })
+		attempt, ours := alloc.attempt()
 		earlier := alloc.ended() && time.Unix(0, alloc.ModifyTime).Before(since)
-		if ours < 0 || alloc.kind() != health.Batch || !alloc.DesiredTransition.Migrate || earlier {
+		if !ours || alloc.kind() != health.Batch || !alloc.DesiredTransition.Migrate || earlier {
 			continue
-		}
-		attempt := health.Attempt{
-			ID: alloc.ID, Namespace: alloc.Namespace, Job: alloc.JobID, Alloc: alloc.ID, Name: tasks[ours].Name,
-			GPUs: alloc.devices(tasks[ours].Name), Node: alloc.NodeName,
 		}
 		group.Go(func() error {
 			retry, err := c.rescue(ctx, attempt)

@@ -33,7 +33,7 @@ var recoveryHCL = fmt.Sprintf(`recovery {
 
 // DefaultPatience outlasts the five minutes for which a restarted driver keeps a
 // task that Nomad has not asked for.
-const DefaultPatience = 6 * time.Minute
+const DefaultPatience = 3 * time.Minute
 
 // Config describes a run.
 type Config struct {

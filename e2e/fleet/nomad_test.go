@@ -93,3 +93,7 @@ func (*nomad) ReplaceService(context.Context, health.Attempt) error { return nil
 func (*nomad) RescueDrained(context.Context, string, time.Time) (health.DrainRescued, error) {
 	return health.DrainRescued{}, nil
 }
+
+func (*nomad) FindUnheard(context.Context, string, time.Time, time.Time) (health.UnheardFound, error) {
+	return health.UnheardFound{}, nil
+}

@@ -35,6 +35,8 @@ func (m *Monitor) perform(ctx context.Context, action health.Action) (health.Eve
 		return m.replaceService(ctx, a.Attempt)
 	case health.RescueDrained:
 		return m.rescueDrained(ctx, a)
+	case health.FindUnheard:
+		return m.findUnheard(ctx, a)
 	case health.RestartTask:
 		return m.restartTask(ctx, a.Attempt)
 	case health.Reschedule:

@@ -108,6 +108,18 @@ func (m *Monitor) evict(ctx context.Context, a health.Evict) (health.Event, erro
 	return health.Evicted{GPU: a.GPU, Reports: reports}, nil
 }
 
+func (m *Monitor) findUnheard(ctx context.Context, a health.FindUnheard) (health.Event, error) {
+	id, err := m.nodeID(ctx)
+	var found health.UnheardFound
+	if err == nil {
+		found, err = m.nomad.FindUnheard(ctx, id, a.Since, a.Until)
+	}
+	if err != nil && !errors.Is(err, jobs.ErrForbidden) {
+		return nil, err
+	}
+	return found, nil
+}
+
 func (m *Monitor) reviewFailures(ctx context.Context, a health.ReviewFailures) (health.Event, error) {
 	answer := health.FailuresReviewed{FailsElsewhere: map[string]bool{}}
 	var errs []error

@@ -49,7 +49,7 @@ func (r *Remote) Stored() (View, error) {
 
 // View asks the monitor for its current view.
 func (r *Remote) View(ctx context.Context) (view View, err error) {
-	err = r.watch(ctx, func(v View) bool { view = v; return false })
+	err = r.watch(ctx, "", func(v View) bool { view = v; return false })
 	return view, err
 }
 
@@ -57,7 +57,7 @@ func (r *Remote) View(ctx context.Context) (view View, err error) {
 // keeps trying, and tells away why; the last view stands meanwhile.
 func (r *Remote) Mirror(ctx context.Context, show func(View), away func(error)) {
 	for delay := firstRedial; ; delay = min(2*delay, lastRedial) {
-		err := r.watch(ctx, func(v View) bool { delay = firstRedial; show(v); return true })
+		err := r.watch(ctx, "?"+mirrorQuery, func(v View) bool { delay = firstRedial; show(v); return true })
 		if !wait.For(ctx, delay) {
 			return
 		}
@@ -65,8 +65,8 @@ func (r *Remote) Mirror(ctx context.Context, show func(View), away func(error)) 
 	}
 }
 
-func (r *Remote) watch(ctx context.Context, more func(View) bool) error {
-	body, err := r.request(ctx, http.MethodGet, "/v1/views", nil)
+func (r *Remote) watch(ctx context.Context, query string, more func(View) bool) error {
+	body, err := r.request(ctx, http.MethodGet, "/v1/views"+query, nil)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ import (
 )
 
 const (
+	// mirrorQuery tells the device plugin's request for views from a command's.
+	mirrorQuery   = "mirror"
 	maxOrderBytes = 1 << 16
 	// MaxReason is the most characters in an operator's reason.
 	MaxReason = 200
@@ -50,6 +52,9 @@ func (m *Monitor) serve(ctx context.Context) {
 
 // streamViews sends a line for the current view, and for each later one.
 func (m *Monitor) streamViews(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Query().Has(mirrorQuery) {
+		m.Tell(health.DevicePluginJoined{})
+	}
 	_, _ = m.Until(r.Context(), func(view View) (gone bool) {
 		line, err := viewFormat.Encode(view)
 		if err == nil {

@@ -50,6 +50,7 @@ type Nomad interface {
 	WatchNode(ctx context.Context, id string, after uint64) (node health.NomadNode, index uint64, err error)
 	Policies(ctx context.Context, attempt health.Attempt) (health.Policies, error)
 	ReplaceService(ctx context.Context, attempt health.Attempt) error
+	FindUnheard(ctx context.Context, nodeID string, since, until time.Time) (health.UnheardFound, error)
 	RescueDrained(ctx context.Context, nodeID string, since time.Time) (health.DrainRescued, error)
 }
 

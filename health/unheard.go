@@ -1,0 +1,72 @@
+package health
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// unheardWindow is how far either side of a disturbance failures are sought.
+	// They take seconds to reach the servers.
+	unheardWindow = 30 * time.Second
+	// unheardPatience is how long an allocation that is still pending is waited for.
+	unheardPatience = 10 * time.Minute
+	unheardPeriod   = 3 * time.Second
+)
+
+// Unheard is a search for allocations that the node failed before the driver heard
+// of them. Nomad does that if a plugin has just died or the disk is full, and may
+// then drop their reschedule.
+type Unheard struct {
+	// Since is zero while there is no search.
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	Next  time.Time `json:"-"`
+}
+
+// DevicePluginJoined is the device plugin connecting, as after its relaunch.
+type DevicePluginJoined struct{}
+
+func (DevicePluginJoined) apply(s *step) { s.seekUnheard() }
+
+func (s *step) seekUnheard() {
+	if s.Unheard.Since.IsZero() {
+		s.Unheard.Since = s.now.Add(-unheardWindow)
+	}
+	s.Unheard.Until = s.now.Add(unheardWindow)
+}
+
+// UnheardFound answers [FindUnheard].
+type UnheardFound struct {
+	Failed []Loss
+	// Pending is set if an allocation from that time may yet turn out to have failed.
+	Pending bool
+}
+
+func (e UnheardFound) apply(s *step) {
+	for _, found := range e.Failed {
+		if !s.knows(found.Alloc) {
+			s.beginMove(found.Attempt, Move{Cause: found.Cause, Excused: true})
+		}
+	}
+	s.Unheard.Next = s.now.Add(unheardPeriod)
+	if late := s.now.Sub(s.Unheard.Until); late >= 0 && (!e.Pending || late >= unheardPatience) {
+		s.Unheard = Unheard{}
+	}
+}
+
+// knows reports whether the rules have an allocation's end in hand.
+func (s *step) knows(alloc string) bool {
+	for _, move := range s.Moves {
+		if move.Alloc == alloc {
+			return true
+		}
+	}
+	return s.Endings[alloc] != nil || slices.ContainsFunc(s.Losses, func(l Loss) bool { return l.Alloc == alloc })
+}
+
+func (s *step) advanceUnheard() {
+	if u := s.Unheard; !u.Since.IsZero() && s.reached(u.Next) {
+		s.do(FindUnheard{u.Since, u.Until})
+	}
+}

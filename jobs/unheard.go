@@ -1,0 +1,62 @@
+package jobs
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cuda/nomad-cuda/health"
+	"github.com/nomad-cuda/nomad-cuda/internal/text"
+)
+
+const (
+	// taskHookFailed is a type of event that the API module has no name for.
+	taskHookFailed = "Task hook failed"
+	// mostReschedules ends the round of a job that meets such a fault everywhere.
+	mostReschedules = 2 * health.DefaultMaxMoves
+	maxCause        = 300
+)
+
+// nodeFaults has, by type of event, Nomad's words for a failure that is the node's.
+var nodeFaults = map[string][]string{
+	taskHookFailed:        {"failed to reserve device", "no space left on device", "read-only file system"},
+	api.TaskSetupFailure:  {"no space left on device", "read-only file system"},
+	api.TaskDriverFailure: {"plugin is shut down", "driver exited unexpectedly"},
+}
+
+// FindUnheard lists this driver's allocations that a node has failed since a time,
+// through no fault of theirs, and that nothing is sure to replace. It needs read-job.
+func (c *Client) FindUnheard(ctx context.Context, nodeID string, since, until time.Time) (found health.UnheardFound, err error) {
+	allocs, err := c.nodeAllocations(ctx, nodeID)
+	for _, alloc := range allocs {
+		attempt, ours := alloc.attempt()
+		if !ours || alloc.unwanted() {
+			continue
+		}
+		if alloc.ClientStatus == api.AllocClientStatusPending && time.Unix(0, alloc.CreateTime).Before(until) {
+			found.Pending = true
+		}
+		inHand := alloc.NextAllocation != "" || alloc.DesiredTransition.ForceReschedule
+		if !alloc.failed() || inHand || time.Unix(0, alloc.ModifyTime).Before(since) || len(value(alloc.RescheduleTracker).Events) >= mostReschedules {
+			continue
+		}
+		if fault := alloc.nodeFault(); fault != "" {
+			found.Failed = append(found.Failed, health.Loss{Attempt: attempt, Cause: "the node could not start it: " + text.OneLine(fault, maxCause)})
+		}
+	}
+	return found, err
+}
+
+func (a *allocation) nodeFault() string {
+	for _, state := range a.TaskStates {
+		for _, event := range state.Events {
+			if state.Failed && slices.ContainsFunc(nodeFaults[event.Type], func(words string) bool { return strings.Contains(event.DisplayMessage, words) }) {
+				return event.DisplayMessage
+			}
+		}
+	}
+	return ""
+}
