@@ -31,8 +31,7 @@ var recoveryHCL = fmt.Sprintf(`recovery {
   strikes   = %d
 }`, probes, MaxFaults+1)
 
-// DefaultPatience outlasts the five minutes for which a restarted driver keeps a
-// task that Nomad has not asked for.
+// DefaultPatience outlasts the longest wait that a fault can cause.
 const DefaultPatience = 3 * time.Minute
 
 // Config describes a run.

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -30,7 +31,7 @@ func (c *Client) Rights() []Right {
 		return fmt.Sprintf("%s %q { policy = %q }", kind, name, policy)
 	}
 	return []Right{
-		{rule("key_prefix", c.key()+"/", "write"), "the node keeps no records there, and has no part in the fleet's cap", c.tryWrite},
+		{rule("key_prefix", c.key()+"/", "write"), "the node keeps no records there, and has no part in the fleet's cap", c.tryWrite(nodesFolder)},
 		{rule("key_prefix", c.key(limitsFolder)+"/", "read"), "the limits that operators set do not reach the node", c.tryRead(limitsFolder)},
 		{rule("key_prefix", c.key(ordersFolder)+"/", "read"), "operators' orders do not reach the node", c.tryRead(ordersFolder)},
 		{rule("service", ServiceName, "write"), "the node has no health checks, and is not counted in the fleet", c.tryService},
@@ -38,9 +39,17 @@ func (c *Client) Rights() []Right {
 	}
 }
 
-func (c *Client) tryWrite(ctx context.Context) error {
-	_, err := c.swap(ctx, &api.KVPair{Key: c.key(nodesFolder, uuid.NewString()), ModifyIndex: neverIndex})
-	return err
+// MayGiveOrders reports whether a token that is kept from the limits can write
+// orders all the same, as under the policy of release 0.1. It changes nothing.
+func (c *Client) MayGiveOrders(ctx context.Context) bool {
+	return errors.Is(c.tryWrite(limitsFolder)(ctx), ErrForbidden) && c.tryWrite(ordersFolder)(ctx) == nil
+}
+
+func (c *Client) tryWrite(folder string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := c.swap(ctx, &api.KVPair{Key: c.key(folder, uuid.NewString()), ModifyIndex: neverIndex})
+		return err
+	}
 }
 
 func (c *Client) tryRead(folder string) func(context.Context) error {

@@ -85,5 +85,8 @@ func (n *node) checkConsul(ctx context.Context, r *Report) {
 			rights = append(rights, right{needed.Rule, needed.Without, needed.Try})
 		}
 	}
-	access{"consul", config.Endpoint, "CONSUL_HTTP_TOKEN", fleet.ErrForbidden, "every right that the driver uses"}.check(ctx, r, err, rights)
+	consul := access{"consul", config.Endpoint, "CONSUL_HTTP_TOKEN", fleet.ErrForbidden, "every right that the driver uses"}
+	if consul.check(ctx, r, err, rights) && client.MayGiveOrders(ctx) {
+		r.add(Warning, "consul", "Update its policy from example-hcl/acl/consul.hcl.", "%s can give orders to every node", consul.token())
+	}
 }
