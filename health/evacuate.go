@@ -128,33 +128,49 @@ func (s *step) advanceDeparture(task *Task) {
 		return
 	}
 
-	grace := cmp.Or(d.Policies.KillTimeout, checkpointGrace)
-	if task.Solver {
-		grace = max(grace, checkpointGrace)
-	}
-	// Only what would lose its work is worth waiting for.
-	losesLittle := task.Solver && (d.Policies.Resumes || d.Began.Sub(task.Admitted) < littleToLose)
-	atOnce := losesLittle && !d.Policies.RescheduleOff || d.Policies.Kind == Service
-	cause, at := order.Cause, order.Deadline
-	if s.Nomad.Draining && d.Policies.Kind == Batch && !d.Policies.RescheduleOff {
-		// Nomad itself moves services, at the pace of their migrate blocks.
-		if latest := s.Nomad.Deadline.Add(-grace - moveMargin); !s.Nomad.Deadline.IsZero() && sooner(latest, at) {
-			at = latest
-		}
-		cause = cmp.Or(cause, "Nomad is draining the node")
-	}
+	cause, at := s.departureTerms(task, order)
 	d.At, d.LeftToNomad = at, cause == ""
-	if d.Due = cause != "" && (atOnce || !at.IsZero() && s.reached(at)); !d.Due {
-		return
-	}
-
-	if d.Policies.Kind == Service && !d.Declined {
+	d.Due = cause != "" && (task.leavesAtOnce() || !at.IsZero() && s.reached(at))
+	switch {
+	case !d.Due:
+	case d.Policies.Kind == Service && !d.Declined:
 		// Nomad then takes it out of service discovery before it is stopped.
 		if !d.Asked && s.guarded(task.GPUs) {
 			s.do(ReplaceService{task.Attempt})
 		}
-		return
+	default:
+		d.Cause, d.Signal, d.Grace = cause, d.Policies.KillSignal, task.departureGrace()
+		s.notify(task, nil, "Stopping the task, since %s", cause)
 	}
-	d.Cause, d.Signal, d.Grace = cause, d.Policies.KillSignal, grace
-	s.notify(task, nil, "Stopping the task, since %s", cause)
+}
+
+// departureTerms adds Nomad's own drain to what operators have ordered. Without a
+// cause, the task is left to Nomad, which moves services at the pace of their
+// migrate blocks.
+func (s *step) departureTerms(task *Task, order Evacuation) (cause string, at time.Time) {
+	policies := task.Departure.Policies
+	if !s.Nomad.Draining || policies.Kind != Batch || policies.RescheduleOff {
+		return order.Cause, order.Deadline
+	}
+	at = order.Deadline
+	if latest := s.Nomad.Deadline.Add(-task.departureGrace() - moveMargin); !s.Nomad.Deadline.IsZero() && sooner(latest, at) {
+		at = latest
+	}
+	return cmp.Or(order.Cause, "Nomad is draining the node"), at
+}
+
+// leavesAtOnce is false for what would lose its work, which is worth waiting for.
+func (t *Task) leavesAtOnce() bool {
+	d := t.Departure
+	losesLittle := t.Solver && (d.Policies.Resumes || d.Began.Sub(t.Admitted) < littleToLose)
+	return losesLittle && !d.Policies.RescheduleOff || d.Policies.Kind == Service
+}
+
+// departureGrace is how long a task has between its signal and SIGKILL.
+func (t *Task) departureGrace() time.Duration {
+	grace := cmp.Or(t.Departure.Policies.KillTimeout, checkpointGrace)
+	if t.Solver {
+		return max(grace, checkpointGrace)
+	}
+	return grace
 }
