@@ -19,7 +19,8 @@ type ResetCleared struct {
 
 func (e ResetCleared) apply(s *step) {
 	if gpu, ok := s.GPUs[e.GPU]; ok && gpu.Demand.Verb == VerbReset {
-		if gpu.Demand.Cleared = true; e.Obstacle != "" {
+		gpu.Demand.Cleared = true
+		if e.Obstacle != "" {
 			s.settleDemand(gpu, OrderRefused, e.Obstacle)
 		}
 	}

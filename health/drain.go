@@ -117,7 +117,8 @@ func (s *step) resumeNode(force bool) {
 		s.reopenNode()
 	}
 	for gpu := range inOrder(s.GPUs) {
-		if gpu.Missed = false; gpu.WithNode {
+		gpu.Missed = false
+		if gpu.WithNode {
 			s.bringBack(gpu, force)
 		}
 	}

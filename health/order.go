@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -135,17 +136,15 @@ func (s *step) overtaken(o Order) bool {
 		return true
 	}
 	// A clock that is ahead must not lock everybody else out.
-	if *latest = o.Given; s.now.Before(o.Given) {
+	*latest = o.Given
+	if s.now.Before(o.Given) {
 		*latest = s.now
 	}
 	return false
 }
 
 func (o Order) describe() string {
-	text := fmt.Sprintf("an order to %s ", o.Verb)
-	if text += o.GPU; o.GPU == "" {
-		text += "the node"
-	}
+	text := fmt.Sprintf("an order to %s %s", o.Verb, cmp.Or(o.GPU, "the node"))
 	if o.By != "" {
 		text += ", from " + o.By
 	}

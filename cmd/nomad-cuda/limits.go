@@ -55,16 +55,18 @@ func overrideFlags(flags *flag.FlagSet) *fleet.OverrideChange {
 	change := new(fleet.OverrideChange)
 	flags.Func("failures", "Close a node once this `NUMBER` of different jobs have failed there in a row; 0 is no limit.", func(s string) error {
 		n, err := strconv.Atoi(s)
-		if change.Set.Failures = &n; err != nil {
+		if err != nil {
 			return errors.New("it must be a whole number")
 		}
+		change.Set.Failures = &n
 		return nil
 	})
 	span := func(field *string) func(string) error {
 		return func(s string) error {
-			if *field = s; s == "" {
+			if s == "" {
 				return errors.New("it must be a duration, such as 10m")
 			}
+			*field = s
 			return nil
 		}
 	}

@@ -46,9 +46,10 @@ func FindFailed(failed []FailedJob, name string) ([]FailedJob, error) {
 		}
 		found = append(found, f)
 	}
-	if slices.Sort(meanings); len(found) == 0 {
+	if len(found) == 0 {
 		return nil, nil
 	}
+	slices.Sort(meanings)
 	if _, err := only(slices.Compact(meanings), "failed job", name, func(s string) string { return s }); err != nil {
 		return nil, err
 	}
