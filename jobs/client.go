@@ -111,3 +111,14 @@ func needsCapability(name string, err error) error {
 }
 
 func isUnreachable(err error) bool { return errors.Is(err, endpoint.ErrUnreachable) }
+
+// ignoreNotFound is for a job that was purged, which leaves nothing to do.
+func ignoreNotFound(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// mayPass also covers an agent that answers, but has lost its servers or a node.
+func mayPass(err error) bool { return !errors.Is(err, ErrForbidden) && !errors.Is(err, ErrNotFound) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -122,8 +121,8 @@ func (c *Client) finding(ctx context.Context, nodeID string, fault health.JobFau
 // FailsElsewhere reports whether an attempt's job has failed on another node
 // since the given time, with no fault of a GPU or node to explain that.
 func (c *Client) FailsElsewhere(ctx context.Context, attempt health.Attempt, since time.Time) (bool, error) {
-	var allocs []*api.AllocationListStub
-	if _, err := c.get(ctx, request{namespace: attempt.Namespace}, jobPath(attempt, "allocations"), &allocs); err != nil {
+	allocs, err := c.allocationsOf(ctx, Key{attempt.Namespace, attempt.Job})
+	if err != nil {
 		return false, ignoreNotFound(err)
 	}
 	i := slices.IndexFunc(allocs, func(a *api.AllocationListStub) bool { return a.ID == attempt.Alloc })
@@ -148,8 +147,4 @@ func (c *Client) FailsElsewhere(ctx context.Context, attempt health.Attempt, sin
 func (c *Client) suspect(ctx context.Context, nodeID string) bool {
 	node, err := c.ReadNode(ctx, nodeID, 0)
 	return err == nil && (!node.Eligible || health.ShowsSuspectNode(node.Driver))
-}
-
-func jobPath(attempt health.Attempt, resource string) string {
-	return "/v1/job/" + url.PathEscape(attempt.Job) + "/" + resource
 }

@@ -54,6 +54,17 @@ func (c *Client) evaluate(ctx context.Context, job Key, options api.EvalOptions)
 	return c.awaitEvaluation(ctx, job.Namespace, eval)
 }
 
+func (c *Client) awaitEvaluation(ctx context.Context, namespace, id string) error {
+	for index := uint64(0); ; {
+		var eval api.Evaluation
+		var err error
+		index, err = c.get(ctx, request{namespace, index, longWait}, "/v1/evaluation/"+id, &eval)
+		if err != nil || eval.Status != api.EvalStatusPending {
+			return err
+		}
+	}
+}
+
 // registerOnce does nothing if a job of that id exists.
 func (c *Client) registerOnce(ctx context.Context, job *api.Job) error {
 	err := c.do(ctx, request{namespace: value(job.Namespace)}, func(q *api.QueryOptions) error {

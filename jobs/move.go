@@ -49,35 +49,9 @@ func (c *Client) ForceReschedule(ctx context.Context, attempt health.Attempt) er
 		if !alloc.failed() || alloc.unwanted() || alloc.NextAllocation != "" || alloc.DesiredTransition.ForceReschedule || !alloc.reschedules() {
 			return nil
 		}
-		var eval string
-		if err := c.do(ctx, request{namespace: attempt.Namespace}, func(q *api.QueryOptions) (err error) {
-			eval, _, err = c.api.Jobs().EvaluateWithOpts(alloc.JobID, api.EvalOptions{ForceReschedule: true}, asWrite(q))
-			return err
-		}); err != nil {
-			return ignoreNotFound(err)
-		}
-		if err := c.awaitEvaluation(ctx, attempt.Namespace, eval); err != nil {
+		if err := c.evaluate(ctx, alloc.key(), api.EvalOptions{ForceReschedule: true}); err != nil {
 			return ignoreNotFound(err)
 		}
 	}
 	return errors.New("the forced reschedule has not taken effect")
-}
-
-func (c *Client) awaitEvaluation(ctx context.Context, namespace, id string) error {
-	for index := uint64(0); ; {
-		var eval api.Evaluation
-		var err error
-		index, err = c.get(ctx, request{namespace, index, longWait}, "/v1/evaluation/"+id, &eval)
-		if err != nil || eval.Status != api.EvalStatusPending {
-			return err
-		}
-	}
-}
-
-// ignoreNotFound is for a job that was purged, which leaves nothing to do.
-func ignoreNotFound(err error) error {
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	}
-	return err
 }

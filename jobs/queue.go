@@ -167,9 +167,6 @@ func (q Queue) Cancel(ctx context.Context, job Key) error {
 	}))
 }
 
-// mayPass also covers an agent that answers, but has lost its servers or a node.
-func mayPass(err error) bool { return !errors.Is(err, ErrForbidden) && !errors.Is(err, ErrNotFound) }
-
 // persist repeats a call through an outage.
 func (q Queue) persist(ctx context.Context, transient func(error) bool, call func() error) error {
 	var began time.Time
