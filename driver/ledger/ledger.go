@@ -51,6 +51,14 @@ type Entry struct {
 
 var format = record.Format[Entry]{Version: 1}
 
+// Validate has an entry count as corrupt if it does not say whose it is.
+func (e Entry) Validate() error {
+	if e.Attempt.ID == "" {
+		return errors.New("it names no task")
+	}
+	return nil
+}
+
 // Ledger is a directory of entries. Calls for one key must not overlap.
 type Ledger struct{ Root string }
 
