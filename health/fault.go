@@ -89,6 +89,14 @@ type Polled struct {
 	Partial bool
 }
 
+// IsNewsTo reports whether a poll may change a state. One that repeats what the
+// state holds need not be applied.
+func (e Polled) IsNewsTo(state State) bool {
+	gpu, ok := state.GPUs[e.GPU]
+	return !ok || e.UncorrectedECC != gpu.UncorrectedECC ||
+		!slices.Equal(e.Faults, gpu.Conditions) || !slices.Equal(e.Warnings, gpu.Warnings)
+}
+
 func (e Polled) apply(s *step) {
 	gpu, ok := s.GPUs[e.GPU]
 	if !ok {
