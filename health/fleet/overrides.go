@@ -20,13 +20,17 @@ const (
 	overrideExample = `{"failures": 3, "window": "10m", "cooldown": "1m"}`
 )
 
+func (c *Client) overrideKey(node string) string {
+	if node == "" {
+		return c.key(limitsFolder, "fleet")
+	}
+	return c.key(limitsFolder, "nodes", node)
+}
+
 // ReadOverride returns the override for the named node, or with "" the fleet's.
 // With after set, it first waits for a change past that index.
 func (c *Client) ReadOverride(ctx context.Context, node string, after uint64) (override health.Override, index uint64, err error) {
-	key := c.key(limitsFolder, "fleet")
-	if node != "" {
-		key = c.key(limitsFolder, "nodes", node)
-	}
+	key := c.overrideKey(node)
 	if after != 0 {
 		// The key itself is mostly absent, and cannot be watched cheaply.
 		if index, err = c.awaitChange(ctx, c.key(limitsFolder), after); err != nil {

@@ -61,13 +61,6 @@ func (c *Client) Overrides(ctx context.Context) ([]StoredOverride, error) {
 	return all, err
 }
 
-func (c *Client) overrideKey(node string) string {
-	if node == "" {
-		return c.key(limitsFolder, "fleet")
-	}
-	return c.key(limitsFolder, "nodes", node)
-}
-
 // OverrideChange clears some fields, and then sets some.
 type OverrideChange struct {
 	ClearFailures, ClearWindow, ClearCooldown bool
