@@ -31,6 +31,22 @@ func (g *GPU) Describe() string {
 	if len(g.Strikes) > 0 && (g.Status == Probation || g.Status == Quarantined) {
 		parts = append(parts, count(len(g.Strikes), "strike")+" "+phraseStruck)
 	}
+	return g.withWarnings(parts)
+}
+
+// Why is a GPU's description without its status, for a table that shows that apart.
+func (g *GPU) Why() string {
+	var parts []string
+	if !g.InService() {
+		parts = append(parts, g.Reasons...)
+	}
+	if g.Status == Quarantined {
+		parts = append(parts, g.progress()...)
+	}
+	return g.withWarnings(parts)
+}
+
+func (g *GPU) withWarnings(parts []string) string {
 	for _, warning := range g.Warnings {
 		parts = append(parts, "warning: "+warning)
 	}

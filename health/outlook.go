@@ -3,23 +3,7 @@ package health
 import (
 	"fmt"
 	"slices"
-	"strings"
 )
-
-// Why is a GPU's description without its status, for a table that shows that apart.
-func (g *GPU) Why() string {
-	var parts []string
-	if !g.InService() {
-		parts = append(parts, g.Reasons...)
-	}
-	if g.Status == Quarantined {
-		parts = append(parts, g.progress()...)
-	}
-	for _, warning := range g.Warnings {
-		parts = append(parts, "warning: "+warning)
-	}
-	return strings.Join(parts, "; ")
-}
 
 // Resuming reports whether a GPU is in quarantine only to be probed after a resume.
 func (g *GPU) Resuming() bool {
