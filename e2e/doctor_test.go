@@ -134,7 +134,7 @@ func TestTheDoctor(t *testing.T) {
 		"key_prefix \"nomad-cuda/nodes/\" { policy = \"write\" }\nnode_prefix \"\" { policy = \"read\" }").want(
 		"warning nomad: node:read", "warning nomad: node:write", "warning nomad: read-job", "warning nomad: submit-job",
 		`warning consul: key_prefix "nomad-cuda/limits/"`, `warning consul: key_prefix "nomad-cuda/orders/"`, "warning consul: service")
-	withRules(nomadPolicy, strings.Replace(consulPolicy, "nomad-cuda/orders/", "other/", 1)).want("warning consul: can give orders")
+	withRules(nomadPolicy, strings.Replace(consulPolicy, "nomad-cuda/orders/", "other/", 1)).want("warning consul: a node should give no orders")
 	const unknown = "00000000-1111-2222-3333-444444444444"
 	withTokens(unknown, unknown).want("failure nomad: the token in", "failure consul: the token in")
 

@@ -87,6 +87,6 @@ func (n *node) checkConsul(ctx context.Context, r *Report) {
 	}
 	consul := access{"consul", config.Endpoint, "CONSUL_HTTP_TOKEN", fleet.ErrForbidden, "every right that the driver uses"}
 	if consul.check(ctx, r, err, rights) && client.MayGiveOrders(ctx) {
-		r.add(Warning, "consul", "Update its policy from example-hcl/acl/consul.hcl.", "%s can give orders to every node", consul.token())
+		r.add(Warning, "consul", "Update its policy from example-hcl/acl/consul.hcl.", "a node should give no orders, but %s can", consul.token())
 	}
 }
