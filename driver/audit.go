@@ -108,7 +108,8 @@ func (d *Driver) releaseLeftovers(known map[ledger.Key]string) map[ledger.Key]st
 	return troubles
 }
 
-// stopAbandoned ends, in order, the tasks of which Nomad has lost track.
+// stopAbandoned ends, in order, the tasks of which Nomad has lost track, and frees
+// what an ended one no longer needs.
 func (d *Driver) stopAbandoned() {
 	d.mu.Lock()
 	tasks := slices.Collect(maps.Values(d.tasks))

@@ -21,7 +21,7 @@ func (s *step) admit(task *Task) {
 	}
 	for _, earlier := range s.running() {
 		if earlier.sameTaskAs(task.Attempt) {
-			earlier.Superseded, earlier.Cancelled, earlier.Halt = true, true, true
+			earlier.supersede()
 			return
 		}
 	}

@@ -97,6 +97,9 @@ type Task struct {
 	Notices []Notice `json:"notices,omitempty"`
 }
 
+// supersede ends a task of which Nomad has lost track.
+func (t *Task) supersede() { t.Superseded, t.Cancelled, t.Halt = true, true, true }
+
 // Notice tells a task's owner what is happening to it.
 type Notice struct {
 	At          time.Time         `json:"at"`

@@ -45,7 +45,11 @@ type UnheardFound struct {
 
 func (e UnheardFound) apply(s *step) {
 	for _, found := range e.Failed {
-		if !s.knows(found.Alloc) {
+		switch {
+		case s.knows(found.Alloc):
+		case s.endRemains(found.Alloc):
+			e.Pending = true
+		default:
 			s.beginMove(found.Attempt, Move{Cause: found.Cause, Excused: true})
 		}
 	}
@@ -65,8 +69,25 @@ func (s *step) knows(alloc string) bool {
 	return s.Endings[alloc] != nil || slices.ContainsFunc(s.Losses, func(l Loss) bool { return l.Alloc == alloc })
 }
 
+// endRemains stops a task that a dying driver started for an allocation, which
+// Nomad then failed. It reports whether one has yet to end.
+func (s *step) endRemains(alloc string) (remains bool) {
+	for _, task := range s.running() {
+		if task.Alloc == alloc {
+			task.supersede()
+			remains = true
+		}
+	}
+	return remains
+}
+
 func (s *step) advanceUnheard() {
-	if u := s.Unheard; !u.Since.IsZero() && s.reached(u.Next) {
+	switch u := s.Unheard; {
+	case u.Since.IsZero():
+	case s.reached(u.Until.Add(Memory)):
+		// Nomad has not answered for a day, and operators have moved on.
+		s.Unheard = Unheard{}
+	case s.reached(u.Next):
 		s.do(FindUnheard{u.Since, u.Until})
 	}
 }

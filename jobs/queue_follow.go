@@ -185,7 +185,7 @@ func failureOf(state *api.TaskState) string {
 		switch event.Type {
 		case api.TaskTerminated:
 			return cmp.Or(event.Message, event.DisplayMessage)
-		case api.TaskDriverFailure, api.TaskArtifactDownloadFailed, api.TaskSetupFailure, api.TaskFailedValidation:
+		case api.TaskDriverFailure, api.TaskArtifactDownloadFailed, api.TaskSetupFailure, api.TaskFailedValidation, taskHookFailed:
 			return withoutSecrets(event.DisplayMessage)
 		}
 	}

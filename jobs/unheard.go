@@ -39,21 +39,27 @@ func (c *Client) FindUnheard(ctx context.Context, nodeID string, since, until ti
 		if alloc.ClientStatus == api.AllocClientStatusPending && time.Unix(0, alloc.CreateTime).Before(until) {
 			found.Pending = true
 		}
-		inHand := alloc.NextAllocation != "" || alloc.DesiredTransition.ForceReschedule
-		if !alloc.failed() || inHand || time.Unix(0, alloc.ModifyTime).Before(since) || len(value(alloc.RescheduleTracker).Events) >= mostReschedules {
-			continue
-		}
-		if fault := alloc.nodeFault(); fault != "" {
+		if fault := alloc.unheardFault(); fault != "" && !time.Unix(0, alloc.ModifyTime).Before(since) {
 			found.Failed = append(found.Failed, health.Loss{Attempt: attempt, Cause: "the node could not start it: " + text.OneLine(fault, maxCause)})
 		}
 	}
 	return found, err
 }
 
-func (a *allocation) nodeFault() string {
+// unheardFault returns the fault of the node that failed an allocation, if that
+// deserves a forced reschedule.
+func (a *allocation) unheardFault() string {
+	// Nomad drops no reschedule that is unlimited.
+	inHand := a.NextAllocation != "" || a.DesiredTransition.ForceReschedule || value(value(a.group().ReschedulePolicy).Unlimited)
+	if !a.failed() || inHand || a.finished() || len(value(a.RescheduleTracker).Events) >= mostReschedules {
+		return ""
+	}
 	for _, state := range a.TaskStates {
-		for _, event := range state.Events {
-			if state.Failed && slices.ContainsFunc(nodeFaults[event.Type], func(words string) bool { return strings.Contains(event.DisplayMessage, words) }) {
+		for _, event := range slices.Backward(state.Events) {
+			if !state.Failed || event.Type == api.TaskStarted {
+				break
+			}
+			if slices.ContainsFunc(nodeFaults[event.Type], func(words string) bool { return strings.Contains(event.DisplayMessage, words) }) {
 				return event.DisplayMessage
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -64,6 +65,8 @@ type Client struct {
 	group  cgroup.Group
 	conn   wait.Value[net.Conn]
 	status wait.Value[Status]
+	// stop is the latest that was asked for.
+	stop atomic.Pointer[request]
 }
 
 // Attach follows the supervisor in dir until ctx ends, whether it is alive, has
@@ -80,6 +83,9 @@ func (c *Client) follow(ctx context.Context, conn net.Conn, err error) {
 	for !refused(err) {
 		if err == nil {
 			c.conn.Set(conn)
+			if stop := c.stop.Load(); stop != nil {
+				_ = c.send(*stop)
+			}
 			c.listen(ctx, conn)
 		} else {
 			wait.For(ctx, killPeriod)
@@ -158,8 +164,10 @@ func (c *Client) Signal(signal syscall.Signal) error {
 // Stop signals the main process, and kills all that are left after timeout. A
 // later stop can only bring the kill forward.
 func (c *Client) Stop(signal syscall.Signal, timeout time.Duration) {
-	// It fails only for a supervisor that is gone, and its task with it.
-	_ = c.send(request{Signal: signal, Stop: true, Timeout: timeout})
+	stop := request{Signal: signal, Stop: true, Timeout: timeout}
+	c.stop.Store(&stop)
+	// If this fails, the next connection repeats it, or the supervisor is gone.
+	_ = c.send(stop)
 }
 
 func (c *Client) send(r request) error {

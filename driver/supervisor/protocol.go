@@ -65,7 +65,7 @@ type Spec struct {
 
 // Status is all that has happened to a task so far.
 type Status struct {
-	// PID is the main process's. It or StartError is set from the first status on.
+	// PID is the main process's. It or StartError is set once the start has been tried.
 	PID        int       `json:"pid,omitempty"`
 	StartError string    `json:"start_error,omitempty"`
 	Started    time.Time `json:"started,omitzero"`
