@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/chaos/check"
+	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 )
 
 // readAnswers fetches what the complete allocations have left, as a user would.
@@ -50,9 +51,16 @@ func (r *run) readEvaluations(ctx context.Context, jobs []check.Job) error {
 	return err
 }
 
-// readFile returns nothing for a file that does not exist.
+// readFile returns nothing for a file that does not exist. It asks the node, since
+// the servers of Nomad 1.6 do not reach one in a shared class.
 func (r *run) readFile(ctx context.Context, alloc check.Alloc, path string) (string, error) {
-	body, err := r.lab.Nomad.Raw().Response("/v1/client/fs/cat/"+alloc.ID+"?path="+path, query(ctx))
+	node := r.lab.Nodes[slices.IndexFunc(r.lab.Nodes, func(n *lab.Node) bool { return n.Name == alloc.Node })]
+	client, err := api.NewClient(&api.Config{Address: node.Agent.Address})
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+	body, err := client.Raw().Response("/v1/client/fs/cat/"+alloc.ID+"?path="+path, query(ctx))
 	if err != nil && strings.Contains(err.Error(), "no such file") {
 		return "", nil
 	} else if err != nil {

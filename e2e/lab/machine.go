@@ -96,6 +96,9 @@ func (l *Lab) nomadAgent(m *machine, config, extra string, env []string, serving
 	// A killed plugin leaves its socket, by default in the temporary directory.
 	if sockets := m.path("sockets"); len(sockets) <= maxSocketDir {
 		env = append(env, "PLUGIN_UNIX_SOCKET_DIR="+sockets)
+		if !l.NomadVersion.AtLeast(1, 9) {
+			env = append(env, "TMPDIR="+sockets) // its own plugins know no other variable
+		}
 	}
 	return m.agent("Nomad", nomadHTTP, keeper.Command{Path: l.NomadPath, Args: args, Env: env}, serving), nil
 }
