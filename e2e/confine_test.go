@@ -254,7 +254,13 @@ func TestTasksOfAGroupShareItsNetworkNamespace(t *testing.T) {
 	// Nomad removes the namespace only if the job ends before the lab does.
 	defer func() {
 		j.stop()
-		c.await("the namespace to go", func() bool { _, err := os.Stat("/var/run/netns/" + alloc.ID); return err != nil })
+		path := "/var/run/netns/" + alloc.ID
+		if !c.NomadVersion.AtLeast(1, 11) {
+			// Nomad 1.9 tries only once, and may find the namespace busy.
+			j.await(0, "complete")
+			_, _ = syscall.Unmount(path, syscall.MNT_DETACH), os.Remove(path)
+		}
+		c.await("the namespace to go", func() bool { _, err := os.Stat(path); return err != nil })
 	}()
 	host, err := os.Readlink("/proc/self/ns/net")
 	c.check(err)

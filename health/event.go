@@ -25,6 +25,8 @@ func (e Started) apply(s *step) {
 	s.Surveyed, s.Probed = false, false
 	s.Fence.resume()
 	s.seekUnheard()
+	// An agent opens its API only after it has started its plugins.
+	s.Unheard.Next = s.now.Add(unheardPeriod)
 
 	for id := range s.Tasks {
 		if !slices.ContainsFunc(e.Supervised, func(a Attempt) bool { return a.ID == id }) {
