@@ -71,6 +71,18 @@ type heldCall struct {
 	release chan struct{}
 }
 
+func (g *gate) arm() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.armed = maps.Clone(moveSteps)
+}
+
+func (g *gate) hasSeen(step string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.armed[step] == nil
+}
+
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
@@ -246,10 +258,15 @@ func (c crashes) duringAMove() {
 	j := c.submit("moved", `if [ ! -e $JOB.go ]; then exec $CLIENT loop; fi; `)
 	bad, _ := j.awaitWork(0)
 	c.check(os.WriteFile(filepath.Join(c.shared, j.id+".go"), nil, 0o644))
-	c.gate.mu.Lock()
-	c.gate.armed = maps.Clone(moveSteps)
-	c.gate.mu.Unlock()
+	c.gate.arm()
+
+	// Servers that already show the GPU unhealthy need no fence. So until the first two
+	// steps, which run side by side, are both held, neither the device plugin nor a
+	// restarted agent may tell them.
+	resume := c.pause(c.node.DevicePID)
 	bad.inject(simgpu.Poison)
+	c.await("the move to begin", func() bool { return c.gate.hasSeen("raise the fence") && c.gate.hasSeen("look up the job") })
+	resume()
 
 	var reached []string
 	c.await("the move to end", func() bool {
@@ -264,10 +281,9 @@ func (c crashes) duringAMove() {
 		}
 	})
 	c.t.Logf("killed at: %q", reached)
-	// A crash can make a later step needless, but never these. The device plugin
-	// has no part in a move, so its crashes show that every step can be reached.
-	if slices.Equal(c.victims, []string{"device"}) && len(reached) != len(moveSteps) ||
-		!slices.Contains(reached, "raise the fence") || !slices.Contains(reached, "look up the job") {
+	// A crash can make a later step needless. The device plugin has no part in a
+	// move, so its crashes show that every step can be reached.
+	if slices.Equal(c.victims, []string{"device"}) && len(reached) != len(moveSteps) {
 		c.t.Errorf("the move had only the steps %q", reached)
 	}
 	c.wantFinished(j)
