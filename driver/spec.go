@@ -2,6 +2,7 @@ package driver
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"path/filepath"
 	"strconv"
@@ -75,19 +76,31 @@ type Solve struct {
 	Relax  bool
 }
 
+// Validate refuses a task that could run on no node.
+func (s TaskSpec) Validate() error {
+	if s.Solve != nil && s.Solve.Backend == options.CUDA && len(s.gpus()) == 0 {
+		return errors.New(`solve.backend is "cuda", but the task has no GPU: add device "nvidia/gpu" to its resources`)
+	}
+	return nil
+}
+
+// gpus counts only the reservation, since a job can set any variable of its own.
+func (s TaskSpec) gpus() []string {
+	if ids := s.DeviceEnv[NVIDIAVisibleDevices]; ids != "" {
+		return strings.Split(ids, ",")
+	}
+	return nil
+}
+
 func (s TaskSpec) dir() string { return filepath.Join(s.AllocDir, s.Name) }
 
 func (d *Driver) attempt(s TaskSpec) health.Attempt {
 	attempt := health.Attempt{
 		ID: s.ID, Namespace: s.Namespace, Job: s.JobID, Alloc: s.Alloc, Name: s.Name, Node: s.NodeName, AllocDir: s.AllocDir,
-		MaxMoves: s.MaxMoves, Solver: s.Solve != nil, TemporaryCodes: s.TemporaryCodes,
+		GPUs: s.gpus(), MaxMoves: s.MaxMoves, Solver: s.Solve != nil, TemporaryCodes: s.TemporaryCodes,
 	}
 	if s.TemporaryCodes == nil {
 		attempt.TemporaryCodes = d.config.TemporaryCodes
-	}
-	// Only the reservation counts: a job can set any variable of its own.
-	if ids := s.DeviceEnv[NVIDIAVisibleDevices]; ids != "" {
-		attempt.GPUs = strings.Split(ids, ",")
 	}
 	return attempt
 }

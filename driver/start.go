@@ -50,6 +50,9 @@ func (d *Driver) begin(ctx context.Context, spec TaskSpec) (*task, error) {
 	}
 	attempt := d.attempt(spec)
 	d.monitor.Identify(monitor.Identity{ID: spec.NodeID, Name: spec.NodeName, AllocRoot: filepath.Dir(spec.AllocDir)})
+	if err := spec.Validate(); err != nil {
+		return nil, d.Reject(spec, err)
+	}
 	err = d.admit(ctx, attempt)
 	d.noteReplaced(attempt)
 	d.stopAbandoned()

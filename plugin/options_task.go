@@ -72,8 +72,6 @@ func parseTask(task *driverpb.Task) (driver.TaskSpec, error) {
 		err = errors.New("either a solve block or command must be set")
 	case o.Solve != nil && (o.Command != "" || len(o.Args) > 0):
 		err = errors.New("a solve block cannot be set together with command or args")
-	case o.Solve != nil && o.Solve.Backend == options.CUDA && spec.DeviceEnv[driver.NVIDIAVisibleDevices] == "":
-		err = errors.New(`solve.backend is "cuda", but the task has no GPU: add device "nvidia/gpu" to its resources`)
 	case o.Solve != nil:
 		spec.Solve, err = o.Solve.parse()
 	}

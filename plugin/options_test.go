@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"errors"
 	"reflect"
 	"strings"
 	"testing"
@@ -78,10 +79,16 @@ func TestABadOptionIsNamedWithWhatItAllows(t *testing.T) {
 func TestTheCUDABackEndNeedsAReservedGPU(t *testing.T) {
 	gpu := map[string]string{driver.NVIDIAVisibleDevices: "GPU-1"}
 	config := pack(t, block{"solve": block{"model": "model.mps", "backend": "cuda"}})
-	if _, err := parseTask(&driverpb.Task{Config: config, DeviceEnv: gpu}); err != nil {
-		t.Errorf("with a GPU: %v", err)
+	if spec, err := parseTask(&driverpb.Task{Config: config, DeviceEnv: gpu}); err != nil || spec.Validate() != nil {
+		t.Errorf("with a GPU: %v, %v", err, spec.Validate())
 	}
-	if _, err := parseTask(&driverpb.Task{Config: config, Env: gpu}); err == nil || !strings.Contains(err.Error(), "the task has no GPU") {
+
+	u := newUpgraded(t)
+	spec, err := parseTask(&driverpb.Task{Id: "new", Config: config, Env: gpu})
+	if err := errors.Join(err, u.recoverTask(t)); err != nil {
+		t.Fatal(err)
+	}
+	if err := u.driver.Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), "the task has no GPU") {
 		t.Errorf("with only the job's own variable: %v", err)
 	}
 }
