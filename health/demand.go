@@ -41,8 +41,10 @@ func (s *step) settleDemand(gpu *GPU, progress Progress, detail string) {
 }
 
 func (s *step) advanceDemand(gpu *GPU) {
+	if gpu.Demand.Order == "" || !s.Surveyed || gpu.Probing || gpu.Resetting {
+		return
+	}
 	switch holder := s.holderOf(gpu.ID); {
-	case gpu.Demand.Order == "" || !s.Surveyed || gpu.Probing || gpu.Resetting:
 	case gpu.Absent:
 		s.settleDemand(gpu, OrderRefused, "the NVIDIA driver does not list the GPU")
 	case holder != nil:

@@ -44,7 +44,12 @@ func (e TaskRejected) apply(s *step) { s.mayBeLost(e.Attempt, e.Reason) }
 // mayBeLost follows an allocation to its end. The latest cause is the one kept.
 func (s *step) mayBeLost(attempt Attempt, cause string) {
 	s.Endings[attempt.Alloc] = &Loss{Attempt: attempt, At: s.now, Cause: cause}
-	s.Losses = slices.DeleteFunc(slices.Clone(s.Losses), func(l Loss) bool { return l.Alloc == attempt.Alloc })
+	s.unlist(attempt.Alloc)
+}
+
+// unlist takes an allocation off the list of lost jobs.
+func (s *step) unlist(alloc string) {
+	s.Losses = slices.DeleteFunc(slices.Clone(s.Losses), func(l Loss) bool { return l.Alloc == alloc })
 }
 
 // OutcomeKnown answers [AwaitOutcome]. The outcome is empty if nothing was lost.
@@ -67,10 +72,7 @@ func (e OutcomeKnown) apply(s *step) {
 func (s *step) advanceEndings() {
 	s.Losses = slices.DeleteFunc(slices.Clone(s.Losses), func(l Loss) bool { return s.reached(l.At.Add(LossMemory)) })
 	dropOldest(s.Endings, func(l *Loss) time.Time { return l.At })
-	moving := map[string]bool{}
-	for _, move := range s.Moves {
-		moving[move.Alloc] = true
-	}
+	moving := s.movingAllocs()
 	for ending := range inOrder(s.Endings) {
 		switch {
 		case s.reached(ending.At.Add(Memory)):

@@ -138,6 +138,14 @@ func (s *step) beginMove(attempt Attempt, move Move) {
 	s.Moves[attempt.ID] = &move
 }
 
+func (s *step) movingAllocs() map[string]bool {
+	moving := make(map[string]bool, len(s.Moves))
+	for _, move := range s.Moves {
+		moving[move.Alloc] = true
+	}
+	return moving
+}
+
 func (s *step) advanceMoves() {
 	dropOldest(s.Moves, func(m *Move) (began time.Time) {
 		if m.Step == Replacing || m.Step == Unwatched {

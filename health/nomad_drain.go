@@ -1,9 +1,6 @@
 package health
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // NomadNode is what Nomad's servers say of the node's scheduling.
 type NomadNode struct {
@@ -52,7 +49,7 @@ func (e DrainRescued) apply(s *step) {
 	for _, attempt := range e.Safe {
 		s.journal(attempt.GPUs, "%s was stopped by Nomad's drain, and is not lost", attempt.describe())
 		delete(s.Endings, attempt.Alloc)
-		s.Losses = slices.DeleteFunc(slices.Clone(s.Losses), func(l Loss) bool { return l.Alloc == attempt.Alloc })
+		s.unlist(attempt.Alloc)
 	}
 	for _, loss := range e.Lost {
 		s.journal(loss.GPUs, "%s is unfinished: %s", loss.describe(), loss.Cause)

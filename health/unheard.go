@@ -61,12 +61,7 @@ func (e UnheardFound) apply(s *step) {
 
 // knows reports whether the rules have an allocation's end in hand.
 func (s *step) knows(alloc string) bool {
-	for _, move := range s.Moves {
-		if move.Alloc == alloc {
-			return true
-		}
-	}
-	return s.Endings[alloc] != nil || slices.ContainsFunc(s.Losses, func(l Loss) bool { return l.Alloc == alloc })
+	return s.movingAllocs()[alloc] || s.Endings[alloc] != nil || slices.ContainsFunc(s.Losses, func(l Loss) bool { return l.Alloc == alloc })
 }
 
 // endRemains stops a task that a dying driver started for an allocation, which

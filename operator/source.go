@@ -88,41 +88,27 @@ func (f Fleet) Give(ctx context.Context, nodeID string, order health.Order) erro
 // Self is the node that the command runs on. It needs no agent.
 type Self struct{ *monitor.Remote }
 
-// view falls back on the stored state.
-func (s Self) view(ctx context.Context) (view monitor.View, stale bool, err error) {
-	const patience = 5 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if view, err = s.View(ctx); err == nil {
-		return view, false, nil
-	}
-	if view, err = s.Stored(); err != nil {
-		return view, true, fmt.Errorf("no state of a cuda driver can be read here: %w", err)
-	}
-	return view, true, nil
-}
-
 // Nodes implements [Source].
 func (s Self) Nodes(ctx context.Context) (nodes []Node, warnings []string, err error) {
-	view, stale, err := s.view(ctx)
+	view, stale, err := s.Latest(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	if stale {
-		warnings = []string{"the cuda driver is not running; this is its last stored state"}
+		warnings = []string{monitor.StaleWarning}
 	}
 	return []Node{{view.Record(time.Now()), stale}}, warnings, nil
 }
 
 // Node implements [Source].
 func (s Self) Node(ctx context.Context, _ string) (fleet.NodeRecord, error) {
-	view, _, err := s.view(ctx)
+	view, _, err := s.Latest(ctx)
 	return view.Record(time.Now()), err
 }
 
 // History implements [Source].
 func (s Self) History(ctx context.Context, _ string) (fleet.History, error) {
-	view, _, err := s.view(ctx)
+	view, _, err := s.Latest(ctx)
 	return view.History(), err
 }
 

@@ -45,11 +45,12 @@ func onNode(flags *flag.FlagSet, run func(context.Context, console, localNode) e
 		ctx, cancel := context.WithTimeout(ctx, monitorPatience)
 		defer cancel()
 		node := localNode{Remote: monitor.NewRemote(stateDir())}
-		if node.view, err = node.View(ctx); err != nil {
-			if node.view, err = node.Stored(); err != nil {
-				return fmt.Errorf("no state of a cuda driver can be read in %s: %w", stateDir(), err)
-			}
-			c.err.Line("Warning: the cuda driver is not running; this is its last stored state")
+		var stale bool
+		if node.view, stale, err = node.Latest(ctx); err != nil {
+			return err
+		}
+		if stale {
+			c.err.Line("Warning: %s", monitor.StaleWarning)
 		}
 		if len(args) > 0 {
 			if node.gpu, err = findGPU(node.view, args[0]); err != nil {

@@ -25,6 +25,11 @@ const (
 	lastRedial  = time.Second
 )
 
+const viewPatience = 5 * time.Second
+
+// StaleWarning goes with a view that [Remote.Latest] calls stale.
+const StaleWarning = "the cuda driver is not running; this is its last stored state"
+
 // Remote reaches a node's monitor from another process on that node.
 type Remote struct {
 	dir  string
@@ -51,6 +56,19 @@ func (r *Remote) Stored() (View, error) {
 func (r *Remote) View(ctx context.Context) (view View, err error) {
 	err = r.watch(ctx, "", func(v View) bool { view = v; return false })
 	return view, err
+}
+
+// Latest returns the current view or, if the monitor does not answer, the stored one.
+func (r *Remote) Latest(ctx context.Context) (view View, stale bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, viewPatience)
+	defer cancel()
+	if view, err = r.View(ctx); err == nil {
+		return view, false, nil
+	}
+	if view, err = r.Stored(); err != nil {
+		return view, true, fmt.Errorf("no state of a cuda driver can be read in %s: %w", r.dir, err)
+	}
+	return view, true, nil
 }
 
 // Mirror calls show with each view until ctx ends. While the monitor is away it
