@@ -87,6 +87,8 @@ type Polled struct {
 	// Partial is set if the GPU could not be read to the end, so that a
 	// condition that is not listed may still stand.
 	Partial bool
+	// Unread are the conditions whose own check failed. Those that stood still stand.
+	Unread []Fault
 }
 
 // IsNewsTo reports whether a poll may change a state. One that repeats what the
@@ -106,7 +108,8 @@ func (e Polled) apply(s *step) {
 	// must not undo the order of an operator who has seen them.
 	standing := e.Faults
 	for _, fault := range gpu.Conditions {
-		if e.Partial && fault.Kind == Broken && !slices.Contains(standing, fault) {
+		unread := e.Partial && fault.Kind == Broken || slices.Contains(e.Unread, fault)
+		if unread && !slices.Contains(standing, fault) {
 			standing = append(slices.Clip(standing), fault)
 		}
 	}

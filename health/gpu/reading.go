@@ -85,9 +85,6 @@ func (l *library) hasAnyVersion(name string) bool {
 }
 
 func (l *library) readCondition(card nvml.Device, c *health.Polled) {
-	fault := func(kind health.FaultKind, reason string) {
-		c.Faults = append(c.Faults, health.Fault{Kind: kind, Reason: reason})
-	}
 	warn := func(warning string) { c.Warnings = append(c.Warnings, warning) }
 	// A reading that failed must not pass for a condition that has cleared.
 	note := func(ret nvml.Return) {
@@ -98,7 +95,7 @@ func (l *library) readCondition(card nvml.Device, c *health.Polled) {
 		_, _, pending, failed, ret := card.GetRemappedRows()
 		note(ret)
 		if failed {
-			fault(health.Broken, "a bad memory row could not be remapped")
+			c.Faults = append(c.Faults, health.Fault{Kind: health.Broken, Reason: "a bad memory row could not be remapped"})
 		}
 		if pending {
 			warn("a memory row is remapped at the next reset")
@@ -113,14 +110,8 @@ func (l *library) readCondition(card nvml.Device, c *health.Polled) {
 		return errors, ret
 	})
 
-	switch l.recoveryAction(card) {
-	case nvml.GPU_RECOVERY_ACTION_NONE:
-	case nvml.GPU_RECOVERY_ACTION_GPU_RESET, nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET, nvml.GPU_RECOVERY_ACTION_BUS_RESET:
-		fault(health.Device, "the NVIDIA driver asks for a reset of the GPU")
-	case nvml.GPU_RECOVERY_ACTION_NODE_REBOOT, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:
-		fault(health.Device, "the NVIDIA driver asks for a reboot of the node")
-	default:
-		warn("the NVIDIA driver asks for recovery of the GPU's peer links")
+	if l.has("nvmlDeviceGetFieldValues") {
+		readRecoveryAction(card, c)
 	}
 
 	reasons, ok := optional(l, "nvmlDeviceGetCurrentClocksEventReasons", card.GetCurrentClocksEventReasons)
@@ -138,12 +129,35 @@ func (l *library) readCondition(card nvml.Device, c *health.Polled) {
 	}
 }
 
-func (l *library) recoveryAction(card nvml.Device) nvml.DeviceGpuRecoveryAction {
+var (
+	wantsReset  = health.Fault{Kind: health.Device, Reason: "the NVIDIA driver asks for a reset of the GPU"}
+	wantsReboot = health.Fault{Kind: health.Device, Reason: "the NVIDIA driver asks for a reboot of the node"}
+)
+
+func readRecoveryAction(card nvml.Device, c *health.Polled) {
 	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
-	if !l.has("nvmlDeviceGetFieldValues") || card.GetFieldValues(fields) != nvml.SUCCESS || fields[0].NvmlReturn != uint32(nvml.SUCCESS) {
-		return nvml.GPU_RECOVERY_ACTION_NONE
+	ret := card.GetFieldValues(fields)
+	if ret == nvml.SUCCESS {
+		ret = nvml.Return(fields[0].NvmlReturn)
 	}
-	return nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(fields[0].Value[:]))
+	switch ret {
+	case nvml.SUCCESS:
+	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_NO_PERMISSION, nvml.ERROR_INVALID_ARGUMENT:
+		// The last is for a field that is newer than the NVIDIA driver.
+		return
+	default:
+		c.Unread = append(c.Unread, wantsReset, wantsReboot)
+		return
+	}
+	switch nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(fields[0].Value[:])) {
+	case nvml.GPU_RECOVERY_ACTION_NONE:
+	case nvml.GPU_RECOVERY_ACTION_GPU_RESET, nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET, nvml.GPU_RECOVERY_ACTION_BUS_RESET:
+		c.Faults = append(c.Faults, wantsReset)
+	case nvml.GPU_RECOVERY_ACTION_NODE_REBOOT, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:
+		c.Faults = append(c.Faults, wantsReboot)
+	default:
+		c.Warnings = append(c.Warnings, "the NVIDIA driver asks for recovery of the GPU's peer links")
+	}
 }
 
 func (l *library) readStats(card nvml.Device, values map[Metric]int64) {
