@@ -322,8 +322,10 @@ func (s *scenario) clusterEvent(t *testing.T, verb, subject string, w words, fee
 	case "unheard":
 		answer[FindUnheard](t, s)
 		found := UnheardFound{Pending: w.has("pending")}
-		for _, id := range w.list("failed") {
-			found.Failed = append(found.Failed, Loss{Attempt: Attempt{ID: id, Job: id, Alloc: id}, Cause: "no reservation"})
+		for key, losses := range map[string]*[]Loss{"failed": &found.Failed, "hopeless": &found.Hopeless} {
+			for _, id := range w.list(key) {
+				*losses = append(*losses, Loss{Attempt: Attempt{ID: id, Job: id, Alloc: id}, Cause: "no reservation"})
+			}
 		}
 		feed(found)
 	case "consul-forgot":

@@ -39,6 +39,8 @@ func (s *step) seekUnheard() {
 // UnheardFound answers [FindUnheard].
 type UnheardFound struct {
 	Failed []Loss
+	// Hopeless have been rescheduled too often for another move to help.
+	Hopeless []Loss
 	// Pending is set if an allocation from that time may yet turn out to have failed.
 	Pending bool
 }
@@ -51,6 +53,12 @@ func (e UnheardFound) apply(s *step) {
 			e.Pending = true
 		default:
 			s.beginMove(found.Attempt, Move{Cause: found.Cause, Excused: true})
+		}
+	}
+	for _, found := range e.Hopeless {
+		if !s.knows(found.Alloc) {
+			s.endRemains(found.Alloc)
+			s.mayBeLost(found.Attempt, found.Cause)
 		}
 	}
 	s.Unheard.Next = s.now.Add(unheardPeriod)

@@ -29,8 +29,12 @@ var nodeFaults = map[string][]string{
 
 // FindUnheard lists this driver's allocations that a node has failed since a time,
 // through no fault of theirs, and that nothing is sure to replace. It needs read-job.
-func (c *Client) FindUnheard(ctx context.Context, nodeID string, since, until time.Time) (found health.UnheardFound, err error) {
+func (c *Client) FindUnheard(ctx context.Context, nodeID string, since, until time.Time) (health.UnheardFound, error) {
 	allocs, err := c.nodeAllocations(ctx, nodeID)
+	return unheardAmong(allocs, since, until), err
+}
+
+func unheardAmong(allocs []*allocation, since, until time.Time) (found health.UnheardFound) {
 	for _, alloc := range allocs {
 		attempt, ours := alloc.attempt()
 		if !ours || alloc.unwanted() {
@@ -39,19 +43,26 @@ func (c *Client) FindUnheard(ctx context.Context, nodeID string, since, until ti
 		if alloc.ClientStatus == api.AllocClientStatusPending && time.Unix(0, alloc.CreateTime).Before(until) {
 			found.Pending = true
 		}
-		if fault := alloc.unheardFault(); fault != "" && !time.Unix(0, alloc.ModifyTime).Before(since) {
-			found.Failed = append(found.Failed, health.Loss{Attempt: attempt, Cause: "the node could not start it: " + text.OneLine(fault, maxCause)})
+		fault := alloc.unheardFault()
+		if fault == "" || time.Unix(0, alloc.ModifyTime).Before(since) {
+			continue
+		}
+		loss := health.Loss{Attempt: attempt, Cause: "the node could not start it: " + text.OneLine(fault, maxCause)}
+		if len(value(alloc.RescheduleTracker).Events) < mostReschedules {
+			found.Failed = append(found.Failed, loss)
+		} else {
+			found.Hopeless = append(found.Hopeless, loss)
 		}
 	}
-	return found, err
+	return found
 }
 
-// unheardFault returns the fault of the node that failed an allocation, if that
-// deserves a forced reschedule.
+// unheardFault returns the fault of the node that failed an allocation, unless
+// its work is done or sure to run again.
 func (a *allocation) unheardFault() string {
 	// Nomad drops no reschedule that is unlimited.
 	inHand := a.NextAllocation != "" || a.DesiredTransition.ForceReschedule || value(value(a.group().ReschedulePolicy).Unlimited)
-	if !a.failed() || inHand || a.finished() || len(value(a.RescheduleTracker).Events) >= mostReschedules {
+	if !a.failed() || inHand || a.finished() {
 		return ""
 	}
 	for _, state := range a.TaskStates {

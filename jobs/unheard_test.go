@@ -1,7 +1,9 @@
 package jobs
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
@@ -12,27 +14,30 @@ func TestOnlyWhatTheNodeKeptFromRunningIsUnheard(t *testing.T) {
 	failedWith := func(events ...*api.TaskEvent) *api.TaskState { return &api.TaskState{Failed: true, Events: events} }
 	for name, tc := range map[string]struct {
 		change func(*allocation)
-		want   bool
+		want   string
 	}{
-		"no reservation": {func(*allocation) {}, true},
-		"replaced":       {func(a *allocation) { a.NextAllocation = "next" }, false},
-		"unlimited":      {func(a *allocation) { a.group().ReschedulePolicy = &api.ReschedulePolicy{Unlimited: new(true)} }, false},
+		"no reservation": {func(*allocation) {}, "moved"},
+		"replaced":       {func(a *allocation) { a.NextAllocation = "next" }, ""},
+		"unlimited":      {func(a *allocation) { a.group().ReschedulePolicy = &api.ReschedulePolicy{Unlimited: new(true)} }, ""},
 		"everywhere": {func(a *allocation) {
 			a.RescheduleTracker = &api.RescheduleTracker{Events: make([]*api.RescheduleEvent, mostReschedules)}
-		}, false},
+		}, "listed"},
 		"the job's own hook": {func(a *allocation) {
 			a.TaskStates["work"] = failedWith(&api.TaskEvent{Type: taskHookFailed, DisplayMessage: "template: bad"})
-		}, false},
-		"started since": {func(a *allocation) { a.TaskStates["work"] = failedWith(unreserved, started) }, false},
+		}, ""},
+		"started since": {func(a *allocation) { a.TaskStates["work"] = failedWith(unreserved, started) }, ""},
 		"after the work was done": {func(a *allocation) {
 			a.TaskStates = map[string]*api.TaskState{"work": {Events: []*api.TaskEvent{started, succeeded}}, "poststop": failedWith(unreserved)}
-		}, false},
+		}, ""},
 	} {
 		var alloc allocation
 		alloc.Job = &api.Job{TaskGroups: []*api.TaskGroup{api.NewTaskGroup("", 1).AddTask(api.NewTask("work", DriverName))}}
 		alloc.ClientStatus, alloc.TaskStates = api.AllocClientStatusFailed, map[string]*api.TaskState{"work": failedWith(unreserved)}
-		if tc.change(&alloc); (alloc.unheardFault() != "") != tc.want {
-			t.Errorf("%s: got %q", name, alloc.unheardFault())
+		alloc.DesiredStatus = api.AllocDesiredStatusRun
+		tc.change(&alloc)
+		found := unheardAmong([]*allocation{&alloc}, time.Time{}, time.Time{})
+		if got := strings.Repeat("moved", len(found.Failed)) + strings.Repeat("listed", len(found.Hopeless)); got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}
 	}
 }
