@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -50,21 +49,6 @@ func (c *Client) Policies(ctx context.Context, attempt health.Attempt) (health.P
 
 func isPoststop(task *api.Task) bool {
 	return value(task.Lifecycle).Hook == api.TaskLifecycleHookPoststop
-}
-
-// checkpointFollows takes a checkpoint_dir outside the allocation to be shared.
-func checkpointFollows(group *api.TaskGroup, task *api.Task) bool {
-	block, _ := task.Config["solve"].(map[string]any)
-	if blocks, _ := task.Config["solve"].([]any); len(blocks) > 0 {
-		block, _ = blocks[0].(map[string]any)
-	}
-	dir, set := block["checkpoint_dir"].(string)
-	inAllocation := !set || slices.ContainsFunc([]string{"${NOMAD_ALLOC_DIR}", "${NOMAD_TASK_DIR}", "../alloc", "local"},
-		func(prefix string) bool { return strings.HasPrefix(dir, prefix) })
-	if inAllocation {
-		return value(value(group.EphemeralDisk).Migrate)
-	}
-	return dir != ""
 }
 
 // ReplaceService stops a service's allocation, which the scheduler is sure to

@@ -6,23 +6,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 )
 
-func TestWhetherACheckpointFollowsItsSolve(t *testing.T) {
-	for _, tc := range []struct {
-		dir           any
-		migrate, want bool
-	}{
-		{nil, true, true}, {nil, false, false}, {"", true, false}, {"/shared/checkpoints", false, true},
-		{"${NOMAD_ALLOC_DIR}/data/c", false, false}, {"local/c", true, true},
-	} {
-		// The API gives a block as a list.
-		task := &api.Task{Config: map[string]any{"solve": []any{map[string]any{"checkpoint_dir": tc.dir}}}}
-		group := &api.TaskGroup{EphemeralDisk: &api.EphemeralDisk{Migrate: &tc.migrate}}
-		if got := checkpointFollows(group, task); got != tc.want {
-			t.Errorf("checkpoint_dir %v with migrate %v: got %v", tc.dir, tc.migrate, got)
-		}
-	}
-}
-
 func TestWhetherADrainedAllocationHadFinished(t *testing.T) {
 	started, killing := &api.TaskEvent{Type: api.TaskStarted}, &api.TaskEvent{Type: api.TaskKilling}
 	exit := func(code int) *api.TaskEvent { return &api.TaskEvent{Type: api.TaskTerminated, ExitCode: code} }
