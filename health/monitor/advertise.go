@@ -19,14 +19,14 @@ func (m *Monitor) advertise(ctx context.Context) {
 	service := m.consul.NewService()
 	copier[advert]{
 		work: "updating Consul's checks", period: fleet.Heartbeat,
-		derive: func(v View) advert { return advert{v.Identity.ID, checks(v)} },
+		derive: func(n Node) advert { return advert{n.Identity.ID, checks(n)} },
 		send:   func(a advert) error { return service.Update(ctx, a.nodeID, a.checks) },
 	}.run(ctx, m)
 }
 
-func checks(view View) []fleet.Check {
-	checks := []fleet.Check{nodeCheck(view)}
-	for _, gpu := range view.GPUs() {
+func checks(n Node) []fleet.Check {
+	checks := []fleet.Check{nodeCheck(n)}
+	for _, gpu := range n.GPUs() {
 		check := fleet.Check{GPU: gpu.ID, Level: fleet.Passing, Output: cmp.Or(gpu.Health.Describe(), "healthy")}
 		switch {
 		case !gpu.Health.InService():
@@ -39,12 +39,12 @@ func checks(view View) []fleet.Check {
 	return checks
 }
 
-func nodeCheck(view View) fleet.Check {
-	state, node, notes := view.Health, view.Health.Node, view.warnings()
+func nodeCheck(n Node) fleet.Check {
+	state, node, notes := n.Health, n.Health.Node, n.warnings()
 	if description := node.Describe(); description != "" {
 		notes = append([]string{description}, notes...)
 	}
-	switch limit := view.Policy.Limits.With(state.Overrides).Failures; {
+	switch limit := n.Policy.Limits.With(state.Overrides).Failures; {
 	case node.Closed():
 		return fleet.Check{Level: fleet.Critical, Output: strings.Join(notes, "; ")}
 	case len(notes) > 0:

@@ -19,23 +19,24 @@ const (
 type copier[T any] struct {
 	work   string
 	period time.Duration
-	derive func(View) T
+	derive func(Node) T
 	// urgent, if set, leaves out the parts whose changes can wait a little.
 	urgent func(T) T
 	send   func(T) error
 }
 
-// run sends what derive makes of the view: when that changes, once a period, and
+// run sends what derive makes of the node: when that changes, once a period, and
 // until it has worked.
 func (c copier[T]) run(ctx context.Context, m *Monitor) {
 	await := func(limit time.Duration, changed func(T) bool) bool {
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
-		_, err := m.Until(ctx, func(v View) bool { return changed(c.derive(v)) })
+		_, err := m.node.Until(ctx, func(n Node) bool { return changed(c.derive(n)) })
 		return err == nil
 	}
 	for delay := publishPause; wait.For(ctx, delay); {
-		sent := c.derive(m.View())
+		node, _ := m.node.Get()
+		sent := c.derive(node)
 		if err := c.send(sent); ctx.Err() != nil || m.trouble.note(c.work, err) {
 			delay = min(2*delay, lastRetry)
 			continue

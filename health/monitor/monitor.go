@@ -64,6 +64,8 @@ type Monitor struct {
 	updates chan update
 	stopped chan struct{}
 	view    wait.Value[View]
+	// node is the view without its stats, which change at every poll.
+	node wait.Value[Node]
 }
 
 // update changes what the loop holds. It returns an event for the rules, or nil.
@@ -100,6 +102,7 @@ func OpenIn(ctx context.Context, around Surroundings, config Config, log hclog.L
 	}
 	node.Health.Surveyed, node.Policy = false, config.Policy
 	m.view.Set(View{Node: node})
+	m.node.Set(node)
 	m.watcher = around.WatchGPUs(node.Inventory.Devices, &sink{m: m})
 	return m, nil
 }
@@ -145,6 +148,7 @@ func (m *Monitor) Run(ctx context.Context, supervised []health.Attempt) {
 		}
 		// Stats reach the view without passing through the loop.
 		m.view.Update(func(v *View) { view.Stats = v.Stats; *v = view })
+		m.node.Set(view.Node)
 		work.follow(ctx, plan.Actions)
 		logChanges(m.log, before, view.Health)
 		if next.done != nil {

@@ -20,8 +20,8 @@ type records struct {
 	history fleet.History
 }
 
-func recordsOf(v View) records {
-	return records{v.Record(time.Now()), failedJobs(v.Health.Losses), v.History()}
+func recordsOf(n Node) records {
+	return records{n.Record(time.Now()), failedJobs(n.Health.Losses), n.History()}
 }
 
 // urgent leaves out the tasks, unless an operator may be waiting for a drain's last one.
