@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	taskName = "work"
+	groupName = "group"
+	taskName  = "work"
 	// transportOptimum is stated in the model's file.
 	transportOptimum = 5230
 )
@@ -33,7 +34,7 @@ func newJob(id string, config map[string]any, options ...jobOption) *api.Job {
 	task.Config = config
 	task.Resources = &api.Resources{CPU: new(100), MemoryMB: new(128), Devices: []*api.RequestedDevice{{Name: "nvidia/gpu"}}}
 	task.LogConfig = &api.LogConfig{MaxFiles: new(1), MaxFileSizeMB: new(5)}
-	group := api.NewTaskGroup("group", 1).AddTask(task)
+	group := api.NewTaskGroup(groupName, 1).AddTask(task)
 	group.EphemeralDisk = &api.EphemeralDisk{SizeMB: new(20)}
 	spec := api.NewBatchJob(id, id, "global", api.JobDefaultPriority).AddTaskGroup(group)
 	for _, option := range options {
@@ -119,6 +120,26 @@ func (j job) awaitComplete() *api.Allocation {
 		return n >= 0
 	})
 	return j.alloc(n)
+}
+
+// awaitQueue waits for every job to complete. They may do so in any order, so the
+// patience is for the next one, and not for the whole queue.
+func (c *cluster) awaitQueue(queue []job) {
+	c.t.Helper()
+	left := slices.Clone(queue)
+	for len(left) > 0 {
+		before := len(left)
+		c.await(fmt.Sprintf("one more of %d jobs to complete, such as %s", before, left[0].id), func() bool {
+			listed, _, err := c.Nomad.Jobs().List(nil)
+			c.check(err)
+			for _, stub := range listed {
+				if stub.JobSummary.Summary[groupName].Complete > 0 {
+					left = slices.DeleteFunc(left, func(j job) bool { return j.id == stub.ID })
+				}
+			}
+			return len(left) < before
+		})
+	}
 }
 
 // awaitDead waits until Nomad has nothing more to do for the job, and no node has.

@@ -122,7 +122,7 @@ func TestFillingAndCancellingLeaksNothing(t *testing.T) {
 			j := c.solve(id, count(gpus), patient, asService)
 			working(j, gpus)
 			for _, n := range []int{1, 0} {
-				_, _, err := c.Nomad.Jobs().Scale(id, "group", &n, "", false, nil, nil)
+				_, _, err := c.Nomad.Jobs().Scale(id, groupName, &n, "", false, nil, nil)
 				c.check(err)
 				running(j, n)
 			}

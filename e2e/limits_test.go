@@ -63,9 +63,7 @@ func (c *cluster) startsOn(node *lab.Node) (starts int) {
 func TestOneBrokenNodeCannotEatTheQueue(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 3, GPUs: 2, DriverHCL: longTrip})
 	bad := c.Nodes[0]
-	for _, j := range c.batch("job", 120, failsOnNode1+"sleep 1") {
-		j.awaitComplete()
-	}
+	c.awaitQueue(c.batch("job", 120, failsOnNode1+"sleep 1"))
 	starts := c.startsOn(bad)
 	t.Logf("%d tasks started on the bad node", starts)
 	if starts < 3 || starts > 5 {

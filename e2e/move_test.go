@@ -73,6 +73,7 @@ func TestAQueueNeverStartsOnTheBadGPU(t *testing.T) {
 	c.speedUp()
 	blocker.stop()
 
+	c.awaitQueue(queue)
 	for _, j := range queue {
 		if j.awaitSolved() == bad {
 			t.Errorf("%s ran on the bad GPU", j.id)

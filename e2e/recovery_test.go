@@ -18,15 +18,19 @@ func TestAFlakyGPUIsRetiredAndNoJobIsLost(t *testing.T) {
 	flaky.inject(simgpu.Flaky)
 
 	var all []job
-	c.await("the GPU to be retired", func() bool {
-		if len(all) < 2 || len(all[len(all)-2].allocs()) > 0 {
-			all = append(all, c.shell(fmt.Sprint("job-", len(all)), "$CLIENT launch 5"))
-		}
-		return flaky.record().Status == health.Retired
-	})
-	for _, j := range all {
-		j.awaitComplete()
+	// Between two strikes, chance must give it three passed probes in a row.
+	for strike := 1; strike <= 3; strike++ {
+		c.await(fmt.Sprint("strike ", strike), func() bool {
+			if len(all) < 2 || len(all[len(all)-2].allocs()) > 0 {
+				all = append(all, c.shell(fmt.Sprint("job-", len(all)), "$CLIENT launch 5"))
+			}
+			return len(flaky.record().Strikes) >= strike
+		})
 	}
+	if flaky.record().Status != health.Retired {
+		t.Fatalf("three strikes have not retired the GPU:\n%s", flaky.history())
+	}
+	c.awaitQueue(all)
 	flaky.awaitUnhealthy("3 strikes within a day")
 	c.wantNoneOutBut(flaky)
 
