@@ -129,6 +129,12 @@ func (c *cluster) eligible(node *lab.Node) bool {
 	return c.nodeInfo(node).SchedulingEligibility == api.NodeSchedulingEligible
 }
 
+func (c *cluster) setEligible(node *lab.Node, eligible bool) {
+	c.t.Helper()
+	_, err := c.Nomad.Nodes().ToggleEligibility(node.ID, eligible, nil)
+	c.check(err)
+}
+
 func (c *cluster) awaitUnfenced(node *lab.Node) {
 	c.t.Helper()
 	c.await(node.Name+" to be eligible", func() bool { return c.eligible(node) })

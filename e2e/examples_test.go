@@ -91,6 +91,7 @@ func TestTheOperatorsPoliciesSuffice(t *testing.T) {
 	w := newWorkshop(t, lab.Config{
 		Nodes: 1, GPUs: 1, ACL: true, PluginPolicy: examplePolicy(t, "nomad.hcl"), ConsulPolicy: examplePolicy(t, "consul.hcl"),
 	})
+	w.awaitFleet()
 	policies := 0
 	// Each token has the example's policy, with one text replaced.
 	nomadToken := func(text, replacement string) string {

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -26,13 +28,16 @@ func (c *cluster) awaitNode(node *lab.Node, status health.NodeStatus) {
 	c.await(fmt.Sprintf("%s to be %q", node.Name, status), func() bool { return c.state(node).Node.Status == status })
 }
 
-// awaitTripShown waits for Nomad's servers to show the driver unhealthy.
+// tripShown says whether Nomad's servers show the driver unhealthy.
+func (c *cluster) tripShown(node *lab.Node, description string) bool {
+	c.t.Helper()
+	driver := c.nodeInfo(node).Drivers["cuda"]
+	return !driver.Healthy && strings.Contains(driver.HealthDescription, description)
+}
+
 func (c *cluster) awaitTripShown(node *lab.Node, description string) {
 	c.t.Helper()
-	c.await(fmt.Sprintf("the driver on %s to be shown with %q", node.Name, description), func() bool {
-		driver := c.nodeInfo(node).Drivers["cuda"]
-		return !driver.Healthy && strings.Contains(driver.HealthDescription, description)
-	})
+	c.await(fmt.Sprintf("the driver on %s to be shown with %q", node.Name, description), func() bool { return c.tripShown(node, description) })
 }
 
 // batch submits jobs that do not restart in place.
@@ -115,7 +120,8 @@ func TestABlockedJobStartsWhenItsNodeReturns(t *testing.T) {
 
 func TestABadBatchCannotCloseTheCluster(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 3, GPUs: 2, DriverHCL: longTrip})
-	c.await("the fleet in Consul", func() bool { return len(c.keys("nodes/")) == 3 })
+	// A node that Consul's catalog has yet to list would lose its slot to another.
+	c.awaitFleet()
 	everClosed := false
 	closedNodes := func() {
 		nodes, _, err := c.Nomad.Nodes().List(nil)
@@ -149,7 +155,7 @@ func TestABadBatchCannotCloseTheCluster(t *testing.T) {
 			}
 			info, _, err := c.Nomad.Jobs().Info(j.id, nil)
 			c.check(err)
-			return *info.Status == "dead"
+			return j.over(*info.Status)
 		})
 	}
 	if !everClosed {
@@ -198,31 +204,43 @@ func TestTemporaryFailuresAreRetried(t *testing.T) {
 }
 
 func TestTwoBrokenNodesDoNotClearEachOther(t *testing.T) {
-	c := start(t, lab.Config{Nodes: 6, GPUs: 1, DriverHCL: longTrip})
-	c.await("the fleet in Consul", func() bool { return len(c.keys("nodes/")) == 6 })
-	queue := c.batch("job", 24, `case ${node.unique.name} in node1|node2) kill -SEGV $$;; esac; sleep 0.5`, func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
+	shared := sharedDir(t)
+	c := start(t, lab.Config{Nodes: 6, GPUs: 1, DriverHCL: longTrip, ReadPaths: []string{shared}})
+	c.awaitFleet()
+	// The sound nodes keep their first jobs, so that the broken ones cannot run out of work.
+	gate := filepath.Join(shared, "go")
+	script := `case ${node.unique.name} in node1|node2) kill -SEGV $$;; esac; until [ -e ` + gate + ` ]; do sleep 0.1; done`
+	queue := c.batch("job", 24, script, func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
 		group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true)}
 	})
-	for _, j := range queue {
-		j.awaitComplete()
+	bothTripped := func() bool {
+		return !slices.ContainsFunc(c.Nodes[:2], func(bad *lab.Node) bool {
+			return !c.tripShown(bad, "jobs failed") || c.state(bad).Node.Status != health.NodeTripped
+		})
 	}
-	for _, bad := range c.Nodes[:2] {
-		c.awaitTripShown(bad, "jobs failed")
+	c.await("both broken nodes to be tripped", bothTripped)
+	c.check(os.WriteFile(gate, nil, 0o644))
+	c.awaitQueue(queue)
+	if !bothTripped() {
+		t.Errorf("a broken node has reopened:\n%s", c.summary())
 	}
 }
 
 func TestANodeThatCannotStartTasksTrips(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 2, GPUs: 1, DriverHCL: longTrip})
+	// Otherwise the second node could empty the queue before the first has failed enough.
+	c.setEligible(c.Nodes[1], false)
 	// Only the first node lacks the program.
 	missing := map[string]any{"command": "${node.unique.name}/true"}
+	var queue []job
 	for i := range 8 {
-		c.submit(fmt.Sprint("job-", i), missing, noRestarts, withTask(func(task *api.Task) {
+		queue = append(queue, c.submit(fmt.Sprint("job-", i), missing, noRestarts, withTask(func(task *api.Task) {
 			task.Templates = []*api.Template{{DestPath: new("local/node2/true"), EmbeddedTmpl: new("#!/bin/sh\n"), Perms: new("755")}}
-		}))
+		})))
 	}
-	for i := range 8 {
-		job{c, fmt.Sprint("job-", i)}.awaitComplete()
-	}
+	c.awaitNode(c.Nodes[0], health.NodeTripped)
+	c.setEligible(c.Nodes[1], true)
+	c.awaitQueue(queue)
 	c.awaitTripShown(c.Nodes[0], "jobs failed")
 
 	// A user is looked up on the node too.
@@ -235,16 +253,12 @@ func TestANodeThatCannotStartTasksTrips(t *testing.T) {
 func TestTwoJobsThatHoldABrokenNodesGPUsAreMoved(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 2, GPUs: 2, DriverHCL: longTrip})
 	bad, good := c.Nodes[0], c.Nodes[1]
-	_, err := c.Nomad.Nodes().ToggleEligibility(good.ID, false, nil)
-	c.check(err)
+	c.setEligible(good, false)
 	// Left to Nomad, they would restart in place for longer than the test waits.
 	jobs := c.batch("job", 2, failsOnNode1+"true", func(_ *api.Job, group *api.TaskGroup, _ *api.Task) {
 		group.RestartPolicy = &api.RestartPolicy{Attempts: new(1000), Delay: new(time.Second), Mode: new("fail")}
 	})
 	c.awaitNode(bad, health.NodeTripped)
-	_, err = c.Nomad.Nodes().ToggleEligibility(good.ID, true, nil)
-	c.check(err)
-	for _, j := range jobs {
-		j.awaitComplete()
-	}
+	c.setEligible(good, true)
+	c.awaitQueue(jobs)
 }
