@@ -136,11 +136,14 @@ func (g gpu) history() string {
 	return g.c.cli("gpu", "history", "-state-dir", g.node.StateDir, g.id)
 }
 
+func (g gpu) hasInHistory(evidence string) bool {
+	g.c.t.Helper()
+	return slices.ContainsFunc(g.record().History, func(t health.Transition) bool { return strings.Contains(t.Evidence, evidence) })
+}
+
 func (g gpu) awaitHistory(evidence string) {
 	g.c.t.Helper()
-	g.c.await(fmt.Sprintf("%q in the history of %v", evidence, g), func() bool {
-		return slices.ContainsFunc(g.record().History, func(t health.Transition) bool { return strings.Contains(t.Evidence, evidence) })
-	})
+	g.c.await(fmt.Sprintf("%q in the history of %v", evidence, g), func() bool { return g.hasInHistory(evidence) })
 }
 
 // wantNeverOut checks that the GPU has not left service even for a moment.

@@ -112,10 +112,12 @@ func TestResets(t *testing.T) {
 		t.Errorf("a node that may not reset tried to: %v, %v", resets, err)
 	}
 
-	// NVML is back, with its events.
-	cured.inject(simgpu.Xid(63))
-	c.check(cured.node.Sim.RaiseDoubleBitECC(cured.index))
-	cured.awaitHistory("a double-bit ECC error")
+	// NVML is back, with its events. Each further try at the other GPU's reset closes
+	// it again, and an event of that moment is lost.
+	c.await("an NVML event to be heard", func() bool {
+		c.check(cured.node.Sim.RaiseDoubleBitECC(cured.index))
+		return cured.hasInHistory("a double-bit ECC error")
+	})
 }
 
 func TestAnOperatorDrainsAndResumesAGPU(t *testing.T) {
