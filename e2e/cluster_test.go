@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,18 @@ func (c *cluster) wantText(what, got string, want ...string) {
 			c.t.Errorf("%s lacks %q:\n%s", what, part, got)
 		}
 	}
+}
+
+// awaitText waits for what read returns to hold all of the texts.
+func (c *cluster) awaitText(what string, read func() string, texts ...string) {
+	c.t.Helper()
+	var got string
+	// If the wait fails, this shows what was missing.
+	defer func() { c.wantText(what, got, texts...) }()
+	c.await(what, func() bool {
+		got = read()
+		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(got, text) })
+	})
 }
 
 // forgetsReschedules says whether this Nomad counts a job's reschedule attempts

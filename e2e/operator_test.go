@@ -19,9 +19,16 @@ import (
 func (c *cluster) awaitStatus(what string, done func(nodes []operator.Node) bool) {
 	c.t.Helper()
 	c.await(what+" in the status", func() bool {
-		run := c.invoke("status", "-json")
-		return run.cmd.Wait() == nil && done(decodeJSON[[]operator.Node](c, c.contents(run.stdout.Name())))
+		out, err := c.nomadCUDA("status", "-json").Output()
+		return err == nil && done(decodeJSON[[]operator.Node](c, string(out)))
 	})
+}
+
+// awaitHistory waits for the history command to print all of the texts. A node
+// publishes its history after its record, on which an order's end is judged.
+func (c *cluster) awaitHistory(target string, texts ...string) {
+	c.t.Helper()
+	c.awaitText("the history of "+target, func() string { return c.cli("history", target) }, texts...)
 }
 
 func (c *cluster) awaitFleet() {
@@ -75,7 +82,7 @@ func TestAnOperatorsDay(t *testing.T) {
 	})
 	fleet, _ := c.invoke("status", "-check").exits(2)
 	c.wantText("the status", fleet, "Needs Attention", bad.id[:12], "quarantined", "unspecified launch failure", "a reset may help")
-	c.wantText("the GPU's history", c.does("history", bad.id[:12]), "unspecified launch failure", "Moving elsewhere (move 1", "a probe failed")
+	c.awaitHistory(bad.id[:12], "unspecified launch failure", "Moving elsewhere (move 1", "a probe failed")
 	c.wantText("the job's history", c.does("history", "-job", solve.id[:len("solver/d")]), bad.id[:12], second.id[:12], "Moving elsewhere")
 
 	neighbour := c.shell("neighbour", "until [ -e local/go ]; do sleep 0.05; done", onNode(second.node))
@@ -97,7 +104,8 @@ func TestAnOperatorsDay(t *testing.T) {
 	if placed := fragile.await(0, "running"); placed.NodeID != third.node.ID {
 		t.Fatalf("the job is on %s, despite its affinity", placed.NodeName)
 	}
-	c.wantText("the drain", c.does("drain", "-deadline=2s", "-reason", "new kernel", third.node.Name), "rescheduling turned off", "is drained")
+	c.wantText("the drain", c.does("drain", "-deadline=2s", "-reason", "new kernel", third.node.Name), "has the order", "is drained")
+	c.awaitHistory(third.node.Name, "rescheduling turned off")
 	if fourth := solve.awaitIterations(3); fourth.node == third.node {
 		t.Errorf("the solve is on the drained node again")
 	}
@@ -116,11 +124,11 @@ func TestAnOperatorsDay(t *testing.T) {
 	fragile.awaitComplete()
 
 	bad.inject(simgpu.Heal)
-	c.wantText("the resume", c.does("resume", third.node.Name), "probes passed in a row", "is open")
+	c.wantText("the resume", c.does("resume", third.node.Name), "has the order", "is open")
 	c.does("resume", second.id)
 	c.does("resume", bad.id)
 	c.does("status", "-check")
-	c.wantText("the node's history", c.does("history", third.node.Name), "an order to drain the node", "an order to resume the node")
+	c.awaitHistory(third.node.Name, "an order to drain the node", "an order to resume the node", "probes passed in a row")
 
 	timeline := decodeJSON[jobs.Timeline](c, c.does("history", "-json", "-job", solve.id))
 	if n := len(timeline.Allocations); n != 4 || timeline.Allocations[3].Status != "complete" {
