@@ -117,11 +117,15 @@ func TestTheDoctor(t *testing.T) {
 
 	t.Log("A sound node: the driver's probes are the evidence, and the cluster is left as it was.")
 	c.await("the node to know its id", func() bool { return len(c.keys("nodes/"+node.ID)) > 0 })
-	contexts, before := len(gpus[0].contextsEver()), c.nodeInfo(node)
+	// The events of the driver's own start may still be on their way.
+	events := func() int {
+		return len(slices.DeleteFunc(c.nodeInfo(node).Events, func(e *api.NodeEvent) bool { return e.Subsystem == api.NodeEventSubsystemDriver }))
+	}
+	contexts, before := len(gpus[0].contextsEver()), events()
 	c.examine(node, "").want("ok links", "ok config", "ok driver", "ok nvml", "ok cuda", "ok gpu", "ok gpu", "ok gpu", "ok nomad", "ok node", "ok consul")
 	evals, _, err := c.Nomad.Evaluations().List(nil)
 	c.check(err)
-	if len(gpus[0].contextsEver()) != contexts || len(evals) > 0 || len(c.keys("nodes/")) > len(c.Nodes) || len(c.nodeInfo(node).Events) != len(before.Events) {
+	if len(gpus[0].contextsEver()) != contexts || len(evals) > 0 || len(c.keys("nodes/")) > len(c.Nodes) || events() != before {
 		t.Error("the doctor used a GPU beside the driver, or left something in the cluster")
 	}
 

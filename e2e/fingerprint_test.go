@@ -19,7 +19,11 @@ import (
 
 func TestGPUsAppearAsUsersKnowThem(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 1, GPUs: 2})
-	node := c.nodeInfo(c.Nodes[0])
+	var node *api.Node
+	c.await("the driver to count its GPUs", func() bool {
+		node = c.nodeInfo(c.Nodes[0])
+		return node.Attributes["driver.cuda.gpu_count"] != "0"
+	})
 	for name, want := range map[string]string{
 		"gpu_count": "2", "healthy_gpu_count": "2", "driver_version": "570.0.0", "cuda_version": "12.8", "healthy": "true",
 	} {
@@ -37,12 +41,11 @@ func TestGPUsAppearAsUsersKnowThem(t *testing.T) {
 		}
 	}
 
-	var stats string
-	c.await("the GPUs' stats", func() bool {
-		stats, _ = c.RunNomad(t.Context(), "node", "status", "-stats", node.ID)
-		return strings.Contains(stats, "Temperature")
-	})
-	c.wantText("the stats", strings.Join(strings.Fields(stats), " "), "nvidia/gpu/Simulated GPU["+c.gpu(0, 0).id+"]",
+	// The first readings may be from the midst of a start-up probe.
+	c.awaitText("the GPUs' stats", func() string {
+		stats, _ := c.RunNomad(t.Context(), "node", "status", "-stats", node.ID)
+		return strings.Join(strings.Fields(stats), " ")
+	}, "nvidia/gpu/Simulated GPU["+c.gpu(0, 0).id+"]",
 		"Memory state = 256 / 16384 MiB", "Power usage = 50 / 300 W", "Temperature = 35 C", "ECC L2 errors = 0 #", "GPU utilization = 0 %")
 
 	needs := func(memory string) jobOption {
