@@ -32,6 +32,13 @@ func chainModel() string {
 	return fmt.Sprintf("NAME chain\nROWS\n N cost\n%sCOLUMNS\n%s cost 1\nRHS\n%sENDATA\n", &rows, &columns, &rhs)
 }
 
+// solveChain submits the chain, which takes eight times the example model's steps.
+func (c *cluster) solveChain(id string, options ...jobOption) job {
+	c.t.Helper()
+	config := solveConfig(map[string]any{"model": "local/chain.mps", "tolerance": 1e-8, "presolve": false})
+	return c.submit(id, config, append([]jobOption{withFile("local/chain.mps", chainModel())}, options...)...)
+}
+
 func TestAMovedSolveResumesOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	for _, where := range []string{"in the allocation", "in a shared directory"} {
@@ -84,7 +91,7 @@ func TestCancelsAtRandomMomentsQuarantineNothing(t *testing.T) {
 	for round := range cancels / atOnce {
 		var jobs []job
 		for i := range atOnce {
-			jobs = append(jobs, c.solve(fmt.Sprint("solve-", round, "-", i), killTimeout(30*time.Second)))
+			jobs = append(jobs, c.solveChain(fmt.Sprint("solve-", round, "-", i), killTimeout(30*time.Second)))
 		}
 		// The moments range from before the start to the midst of the iterations.
 		for _, j := range jobs {

@@ -44,8 +44,7 @@ func (c *cluster) drainWithWork(from, to *lab.Node, full, forced bool, flags []s
 	open(from, true)
 	open(to, false)
 	c.slowDown()
-	block := map[string]any{"model": "local/chain.mps", "tolerance": 1e-8, "presolve": false}
-	solve := c.submit("solve-"+from.Name, solveConfig(block), withFile("local/chain.mps", chainModel()), keepingData)
+	solve := c.solveChain("solve-"+from.Name, keepingData)
 	command := c.shell("command-"+from.Name, `[ "$NODE" = `+to.Name+` ] || exec sleep infinity`, withEnv("NODE", "${node.unique.name}"))
 	all := []job{solve, command}
 	if forced {

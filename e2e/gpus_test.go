@@ -59,7 +59,8 @@ func (c *cluster) gpuOf(alloc *api.Allocation) gpu {
 	return gpu{}
 }
 
-// slowDown makes solves last until speedUp. A solve still stops when asked.
+// slowDown makes the example model take a minute, and the chain nine, unless
+// speedUp comes first. A solve still stops when asked.
 func (c *cluster) slowDown() { c.setLaunchDelay(50 * time.Millisecond) }
 
 func (c *cluster) speedUp() { c.setLaunchDelay(0) }
@@ -68,6 +69,12 @@ func (c *cluster) setLaunchDelay(d time.Duration) {
 	for _, g := range c.gpus() {
 		c.check(g.node.Sim.SetLaunchDelay(g.index, d))
 	}
+}
+
+// stall holds the running kernel until speedUp or a fault.
+func (g gpu) stall() {
+	g.c.t.Helper()
+	g.c.check(g.node.Sim.SetLaunchDelay(g.index, time.Hour))
 }
 
 func (g gpu) inject(fault simgpu.Fault) {

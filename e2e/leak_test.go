@@ -227,7 +227,7 @@ func TestAProcessThatWillNotDieKeepsOnlyItsGPUOut(t *testing.T) {
 	stuck := c.shell("stuck", "exec $CLIENT loop", killTimeout(200*time.Millisecond))
 	g, pid := stuck.awaitWork(0)
 	// Frozen in the middle of a call, it could hold the simulator's lock.
-	c.check(node.Sim.SetLaunchDelay(g.index, time.Hour))
+	g.stall()
 	var launches []int
 	c.await("a long kernel", func() bool {
 		contexts, err := node.Sim.Contexts(g.index)

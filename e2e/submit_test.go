@@ -197,10 +197,11 @@ func TestSubmitFollowsASolveToItsEnd(t *testing.T) {
 		run.awaitProgress("cannot reach Nomad")
 		occupant.stop()
 		bad, _ := run.job().awaitWork(0)
-		away.Store(false)
-		run.awaitProgress("Iteration ")
 		checkpoints := filepath.Join(bad.node.AllocDir, run.job().alloc(0).ID, "alloc/data/checkpoints/[^.]*")
 		c.await("a checkpoint", func() bool { files, _ := filepath.Glob(checkpoints); return len(files) > 0 })
+		bad.stall()
+		away.Store(false)
+		run.awaitProgress("Iteration ")
 		bad.inject(simgpu.Poison)
 		c.speedUp()
 

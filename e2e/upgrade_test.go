@@ -24,6 +24,8 @@ func TestAnUpgradeDisturbsNoTask(t *testing.T) {
 	finishes, faults := c.solve("finishes"), c.solve("faults")
 	good, pid := finishes.awaitWork(0)
 	bad, _ := faults.awaitWork(0)
+	good.stall()
+	bad.stall()
 	var out gpu
 	for _, g := range c.gpus() {
 		if g != good && g != bad {
