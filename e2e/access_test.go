@@ -36,9 +36,7 @@ func examplePolicy(t *testing.T, name string) string {
 
 func (c *cluster) readToken(path string) string {
 	c.t.Helper()
-	token, err := os.ReadFile(path)
-	c.check(err)
-	return strings.TrimSpace(string(token))
+	return strings.TrimSpace(c.contents(path))
 }
 
 func TestTheExamplePoliciesSuffice(t *testing.T) {

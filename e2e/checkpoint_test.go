@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
-	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
 )
 
@@ -43,10 +42,7 @@ func TestAMovedSolveResumesOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	for _, where := range []string{"in the allocation", "in a shared directory"} {
 		t.Run(where, func(t *testing.T) {
-			shared := labtest.Dir(t)
-			if err := os.Chmod(shared, 0o777); err != nil {
-				t.Fatal(err)
-			}
+			shared := sharedDir(t)
 			c := start(t, lab.Config{Nodes: 2, GPUs: 1, DriverHCL: slowRecovery, WritePaths: []string{shared}})
 			block := map[string]any{"model": "local/chain.mps", "tolerance": 1e-8, "presolve": false, "checkpoint_period": "1ms"}
 			options := []jobOption{withFile("local/chain.mps", chainModel())}
@@ -68,13 +64,9 @@ func TestAMovedSolveResumesOnAnotherNode(t *testing.T) {
 			c.speedUp()
 
 			alloc := j.awaitComplete()
-			output := c.awaitOutput(alloc, "stdout", "}\n")
-			c.wantOptimum(output, chainLength)
-			resumed := decodeJSON[struct {
-				From int `json:"resumed_from"`
-			}](c, output).From
-			if resumed == 0 || alloc.NodeID == bad.node.ID {
-				t.Errorf("the solve finished on %s from iteration %d, want a resume on the other node", alloc.NodeName, resumed)
+			c.wantResumed(c.awaitOutput(alloc, "stdout", "}\n"))
+			if alloc.NodeID == bad.node.ID {
+				t.Errorf("the solve finished on %s, where it faulted", alloc.NodeName)
 			}
 			if left, _ := os.ReadDir(shared); len(left) != 0 {
 				t.Errorf("the solve left %v", left)

@@ -163,9 +163,7 @@ func (c *cluster) state(node *lab.Node) health.State {
 
 func (c *cluster) log(node *lab.Node) string {
 	c.t.Helper()
-	text, err := os.ReadFile(node.Agent.LogPath)
-	c.check(err)
-	return string(text)
+	return c.contents(node.Agent.LogPath)
 }
 
 func repoRoot(t testing.TB) string {

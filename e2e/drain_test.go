@@ -37,12 +37,8 @@ func TestNomadsOwnDrainLosesNoWork(t *testing.T) {
 // drainWithWork drains a node that has a solve, a command, and an allocation whose
 // task has yet to start. With full, the other node opens only afterwards.
 func (c *cluster) drainWithWork(from, to *lab.Node, full, forced bool, flags []string) {
-	open := func(node *lab.Node, eligible bool) {
-		_, err := c.Nomad.Nodes().ToggleEligibility(node.ID, eligible, nil)
-		c.check(err)
-	}
-	open(from, true)
-	open(to, false)
+	c.setEligible(from, true)
+	c.setEligible(to, false)
 	c.slowDown()
 	solve := c.solveChain("solve-"+from.Name, keepingData)
 	command := c.shell("command-"+from.Name, `[ "$NODE" = `+to.Name+` ] || exec sleep infinity`, withEnv("NODE", "${node.unique.name}"))
@@ -55,7 +51,7 @@ func (c *cluster) drainWithWork(from, to *lab.Node, full, forced bool, flags []s
 	solve.awaitIterations(0)
 	command.await(0, "running")
 
-	open(to, !full)
+	c.setEligible(to, !full)
 	_, err := c.RunNomad(c.t.Context(), append(append([]string{"node", "drain", "-enable", "-yes"}, flags...), from.ID)...)
 	c.check(err)
 	c.await("the node to have done its part", func() bool {
@@ -64,7 +60,7 @@ func (c *cluster) drainWithWork(from, to *lab.Node, full, forced bool, flags []s
 	})
 	c.speedUp()
 	c.putKey("gate-"+from.Name, "open")
-	open(to, true)
+	c.setEligible(to, true)
 
 	for _, j := range all {
 		if alloc := j.await(1, api.AllocClientStatusComplete); alloc.NodeID != to.ID || len(j.allocs()) != 2 {

@@ -244,7 +244,7 @@ func TestANodeThatCannotStartTasksTrips(t *testing.T) {
 	c.awaitTripShown(c.Nodes[0], "jobs failed")
 
 	// A user is looked up on the node too.
-	c.shell("stranger", "true", noReschedule, withTask(func(task *api.Task) { task.User = "no-such-user" })).await(0, "failed")
+	c.shell("stranger", "true", noReschedule, asUser("no-such-user")).await(0, "failed")
 	if count := c.state(c.Nodes[1]).Node.Count.Jobs(); count != 1 {
 		t.Errorf("an unknown user left the count at %d, want 1", count)
 	}

@@ -151,15 +151,14 @@ func TestTheFenceLeavesAnOperatorsChoiceAlone(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 2, GPUs: 1, DriverHCL: slowRecovery})
 	ineligible, drained := c.gpu(0, 0), c.gpu(1, 0)
 
-	_, err := c.Nomad.Nodes().ToggleEligibility(ineligible.node.ID, false, nil)
-	c.check(err)
+	c.setEligible(ineligible.node, false)
 	ineligible.inject(simgpu.Xid(95))
 
 	// With the device plugin stopped, the fence stands until the drain is over.
 	resume := c.suspend(drained.node.DevicePID())
 	drained.inject(simgpu.Xid(95))
 	c.await("the fence", func() bool { return !c.eligible(drained.node) })
-	_, err = c.Nomad.Nodes().UpdateDrain(drained.node.ID, &api.DrainSpec{Deadline: -1}, false, nil)
+	_, err := c.Nomad.Nodes().UpdateDrain(drained.node.ID, &api.DrainSpec{Deadline: -1}, false, nil)
 	c.check(err)
 	c.await("the end of the drain", func() bool { return c.nodeInfo(drained.node).DrainStrategy == nil })
 	resume()

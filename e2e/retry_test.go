@@ -15,7 +15,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
-	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 	"github.com/nomad-cuda/nomad-cuda/jobs"
 	"github.com/nomad-cuda/nomad-cuda/operator/losses"
 )
@@ -27,10 +26,7 @@ type workshop struct {
 }
 
 func newWorkshop(t *testing.T, config lab.Config) workshop {
-	dir := labtest.Dir(t)
-	if err := os.Chmod(dir, 0o777); err != nil {
-		t.Fatal(err)
-	}
+	dir := sharedDir(t)
 	config.WritePaths, config.DriverHCL = []string{dir}, "limits { failures = 0 }"
 	return workshop{start(t, config), dir}
 }
@@ -183,8 +179,7 @@ func TestRetryPutsDrainedWorkBackIntoAFullCluster(t *testing.T) {
 		w.wantStandings(0, map[jobs.Standing]int{jobs.Settled: 1}, "retry", j.id)
 	}
 	w.mend()
-	_, err = w.Nomad.Nodes().ToggleEligibility(w.Nodes[0].ID, true, nil)
-	w.check(err)
+	w.setEligible(w.Nodes[0], true)
 	w.wantSuccesses("child group 0 red {{cargo\xff", "share group 0", "share group 1")
 
 	w.shell("service", "exit 1", viaRawExec, noGPU, noRestarts, asService, noReschedule).await(0, "failed")

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/nomad/api"
-
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 )
@@ -106,7 +104,7 @@ func TestBadTasksFailAtOnceWithTheCause(t *testing.T) {
 		"limit":     {model("time_limit", 90), nil, `solve.time_limit is "90", but must be a duration`},
 		"no-device": {model("backend", "cuda"), []jobOption{noGPU}, `add device "nvidia/gpu"`},
 		"missing":   {map[string]any{"command": "no-such-program"}, nil, `command "no-such-program" is not in`},
-		"no-user":   {map[string]any{"command": "true"}, []jobOption{withTask(func(task *api.Task) { task.User = "no-such-user" })}, "no-such-user"},
+		"no-user":   {map[string]any{"command": "true"}, []jobOption{asUser("no-such-user")}, "no-such-user"},
 		"no-model":  {model("relax", true), nil, "no such file"},
 		"bad-model": {model("model", "local/m.mps"), []jobOption{withFile("local/m.mps", "NAME x\nROWS\n Q cost\n")}, "line 3"},
 	}

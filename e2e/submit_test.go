@@ -16,8 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/nomad/api"
-
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab"
 	"github.com/nomad-cuda/nomad-cuda/e2e/lab/labtest"
 	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
@@ -177,8 +175,7 @@ func TestSubmitFollowsASolveToItsEnd(t *testing.T) {
 		result, progress := run.exits(0)
 		c.wantOptimum(result, chainLength)
 		c.wantText("the progress", progress, "Placed on node1", "Placed on node2")
-		_, err = c.Nomad.Nodes().ToggleEligibility(drained.node.ID, true, nil)
-		c.check(err)
+		c.setEligible(drained.node, true)
 	})
 	c.step("through a wait, an outage and a move", func(c *cluster) {
 		var away atomic.Bool
@@ -189,7 +186,7 @@ func TestSubmitFollowsASolveToItsEnd(t *testing.T) {
 			}
 			nomad.ServeHTTP(w, r)
 		})
-		occupant := c.shell("occupant", "exec sleep 1000", func(_ *api.Job, group *api.TaskGroup, _ *api.Task) { group.Count = new(2) })
+		occupant := c.shell("occupant", "exec sleep 1000", count(2))
 		occupant.await(1, "running")
 		run := submit(c, "-address", address)
 		run.awaitProgress("Waiting for room")
