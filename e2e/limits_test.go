@@ -134,28 +134,31 @@ func TestABadBatchCannotCloseTheCluster(t *testing.T) {
 		}
 	}
 
-	var bad []job
+	var left []job
 	for i := range 60 {
-		bad = append(bad, c.batch(fmt.Sprint("bad", i), 1, "exit 1")...)
+		left = append(left, c.batch(fmt.Sprint("bad", i), 1, "exit 1")...)
 		closedNodes()
 	}
-	good, submitted := c.shell("good", "true"), time.Now()
-	c.await("the good job", func() bool {
-		closedNodes()
-		allocs := good.allocs()
-		return len(allocs) > 0 && allocs[len(allocs)-1].ClientStatus == "complete"
-	})
-	t.Logf("the good job took %v", time.Since(submitted).Round(time.Millisecond))
-	for _, j := range bad {
-		c.await(j.id+" to fail for good", func() bool {
+	good := c.shell("good", "true")
+	ended := func(j job) bool {
+		allocs := j.allocs()
+		if j == good {
+			return len(allocs) > 0 && allocs[len(allocs)-1].ClientStatus == "complete"
+		}
+		if c.forgetsReschedules() && len(allocs) > 2 {
+			// It goes round for as long as the others keep the cluster full.
+			return true
+		}
+		info, _, err := c.Nomad.Jobs().Info(j.id, nil)
+		c.check(err)
+		return j.over(*info.Status)
+	}
+	// They end in any order, so each poll looks at another.
+	for left = append(left, good); len(left) > 0; left = left[1:] {
+		c.await(fmt.Sprintf("one more of %d jobs to end, such as %s", len(left), left[0].id), func() bool {
 			closedNodes()
-			if c.forgetsReschedules() && len(j.allocs()) > 2 {
-				// It goes round for as long as the others keep the cluster full.
-				return true
-			}
-			info, _, err := c.Nomad.Jobs().Info(j.id, nil)
-			c.check(err)
-			return j.over(*info.Status)
+			left = append(left[1:], left[0])
+			return ended(left[0])
 		})
 	}
 	if !everClosed {
