@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
+	"syscall"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -65,7 +67,7 @@ func Run(ctx context.Context, out, warnings io.Writer) (err error) {
 		}
 	}
 	switch {
-	case err != nil && ctx.Err() != nil:
+	case err != nil && ctx.Err() != nil, diedOfInterrupt(err):
 		err = errors.New("interrupted")
 	case err != nil && d.lab != nil:
 		// The logs are about to go.
@@ -77,6 +79,13 @@ func Run(ctx context.Context, out, warnings io.Writer) (err error) {
 		fmt.Fprintf(out, "\n%s\n", d.conclusion)
 	}
 	return err
+}
+
+// diedOfInterrupt is for a program that we ran. Ctrl-C reaches it too, and can end
+// it before it has ended our context.
+func diedOfInterrupt(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.Sys().(syscall.WaitStatus).Signal() == syscall.SIGINT
 }
 
 func (d *demo) startLab(ctx context.Context) (err error) {
