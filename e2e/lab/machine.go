@@ -73,8 +73,8 @@ func (l *Lab) consulAgent(m *machine) (*Agent, *consul.Client, error) {
 	}
 	command := keeper.Command{Path: l.consulPath, Args: []string{"agent", "-config-file", config}, Env: cleanEnv()}
 	return m.agent("Consul", consulHTTP, command, func(ctx context.Context) error {
-		// Only a leader answers this read.
-		_, _, err := client.KV().Get("lab", new(consul.QueryOptions).WithContext(ctx))
+		// A leader answers any other read even before it has replayed its log.
+		_, _, err := client.KV().Get("lab", (&consul.QueryOptions{RequireConsistent: true}).WithContext(ctx))
 		return err
 	}), client, nil
 }
