@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -131,13 +132,18 @@ func standing(record *health.GPU) string {
 // settle waits until NVML shows the GPU as it was before the checks. The
 // monitor's probes come and go meanwhile.
 func (b *bench) settle(ctx context.Context) (gpu.Reading, error) {
+	// The last reading may include a probe, so the least says what is left over.
+	least := gpu.Reading{HeldMiB: math.MaxInt64}
 	for deadline := time.Now().Add(settleLimit); ; wait.For(ctx, settlePeriod) {
 		reading, err := b.read(ctx)
-		switch {
-		case err != nil, reading.Processes == 0 && reading.HeldMiB <= b.idleMiB+memorySlackMiB:
+		if err != nil || reading.Processes == 0 && reading.HeldMiB <= b.idleMiB+memorySlackMiB {
 			return reading, err
-		case time.Now().After(deadline):
-			return reading, fmt.Errorf("after %v, NVML still shows %s; before the checks it showed %d MiB", settleLimit, describeUse(reading), b.idleMiB)
+		}
+		if reading.HeldMiB <= least.HeldMiB {
+			least = reading
+		}
+		if time.Now().After(deadline) {
+			return least, fmt.Errorf("after %v, NVML still shows %s; before the checks it showed %d MiB", settleLimit, describeUse(least), b.idleMiB)
 		}
 	}
 }
