@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/consul/api"
 )
@@ -48,6 +49,8 @@ type agent struct {
 
 	loadMu sync.Mutex
 	load   load
+	// writing counts the requests, other than GETs, that await their answer.
+	writing atomic.Int32
 }
 
 // catalogCheck leaves out the library's fields that an older Consul refuses.
@@ -126,6 +129,10 @@ func (a *agent) sync(ctx context.Context, checks ...*catalogCheck) error {
 
 // forward counts a request once it has been answered.
 func (a *agent) forward(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet {
+		a.writing.Add(1)
+		defer a.writing.Add(-1)
+	}
 	var sent []byte
 	if request.Body != nil {
 		var err error

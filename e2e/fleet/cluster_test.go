@@ -109,7 +109,9 @@ func (c *cluster) awaitQuiet() {
 	c.t.Helper()
 	last, since := -1, time.Now()
 	c.await("the nodes to fall quiet", func() bool {
-		if l := sum(loads(c.nodes)); l.kvWrites+l.wakeUps != last {
+		// A Consul that is slow to answer must not pass for nodes with nothing to say.
+		writing := slices.ContainsFunc(c.nodes, func(n *node) bool { return n.agent.writing.Load() > 0 })
+		if l := sum(loads(c.nodes)); writing || l.kvWrites+l.wakeUps != last {
 			last, since = l.kvWrites+l.wakeUps, time.Now()
 		}
 		return time.Since(since) >= quietSpell
