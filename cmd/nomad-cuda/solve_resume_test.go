@@ -6,7 +6,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu"
 	"github.com/nomad-cuda/nomad-cuda/e2e/simgpu/simtest"
@@ -22,9 +21,7 @@ func checkpointsIn(dir string) []string {
 func TestSolveResumesAfterAFault(t *testing.T) {
 	dir := t.TempDir()
 	node := simtest.Node(t, simgpu.Config{GPUs: 1})
-	p := solveOn(t, node, "-checkpoint-dir", dir, "-checkpoint-period=1ns", "-tolerance=1e-12")
-	p.must(node.SetLaunchDelay(0, time.Millisecond))
-	p.must(p.Start())
+	p := solveOn(t, node, "-checkpoint-dir", dir, "-checkpoint-period=1ns", "-tolerance=1e-12").startSlowly(node)
 	p.await("wrote no checkpoint", func() bool { return len(checkpointsIn(dir)) > 0 })
 	p.must(node.Inject(0, simgpu.Poison))
 	p.exits(exitcode.Sticky, "LAUNCH_FAILED")
@@ -39,9 +36,7 @@ func TestSolveResumesAfterAFault(t *testing.T) {
 func TestSolveCheckpointsAtACancel(t *testing.T) {
 	dir := t.TempDir()
 	node := simtest.Node(t, simgpu.Config{GPUs: 1})
-	p := solveOn(t, node, "-checkpoint-dir", dir, "-tolerance=1e-12")
-	p.must(node.SetLaunchDelay(0, time.Millisecond))
-	p.must(p.Start())
+	p := solveOn(t, node, "-checkpoint-dir", dir, "-tolerance=1e-12").startSlowly(node)
 	p.await("did not get going", func() bool {
 		contexts, err := node.Contexts(0)
 		return err == nil && len(contexts) == 1 && contexts[0].Launches > 100

@@ -114,7 +114,7 @@ func TestAStopShowsWhoHeldAContext(t *testing.T) {
 	}{
 		"never opened":          {"", "exec sleep 60", patient, 15, ""},
 		"closed before":         {"exec 3<gpu; until [ -e seen ]; do sleep 0.02; done; exec 3<&-", "exec sleep 60", patient, 15, health.ReleasedContext},
-		"exits in order":        {"exec 3<gpu; trap 'exit 0' TERM; mkfifo never", "read line <>never", patient, 0, health.ReleasedContext},
+		"exits in order":        {"sleep 60 & exec 3<gpu; trap 'exit 0' TERM", "wait", patient, 0, health.ReleasedContext},
 		"dies of the signal":    {"exec 3<gpu", "exec sleep 60", patient, 15, health.MayHoldContext},
 		"killed at the timeout": {"exec 3<gpu; trap '' TERM", idle, hasty, 9, health.MayHoldContext},
 		"held by a daemon":      {"exec 3<gpu; trap '' TERM; setsid sleep 60 & exec 3<&-; trap - TERM", "exec sleep 60", hasty, 15, health.MayHoldContext},
@@ -245,7 +245,7 @@ func TestACommandInTheTasksDirectoryIsMadeExecutable(t *testing.T) {
 func TestACommandThatReadsNothingEndsWithItsCaller(t *testing.T) {
 	k := launch(t, "touch ready; "+idle)
 	k.awaitFile("ready")
-	session, err := k.Exec(k.ctx, supervisor.Command{Args: []string{"sh", "-c", "trap 'touch ended; exit' HUP; touch started; " + idle}})
+	session, err := k.Exec(k.ctx, supervisor.Command{Args: []string{"sh", "-c", "trap ': > ended; exit' HUP; touch started; " + idle}})
 	must(t, err)
 	k.awaitFile("started")
 	must(t, session.Send(supervisor.Input{Stdin: make([]byte, 100_000)}))

@@ -3,6 +3,7 @@ package gpu
 import (
 	"context"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -105,10 +106,12 @@ func TestTheKernelLogIsReadFromWhereItWasLeft(t *testing.T) {
 	text, err := os.ReadFile(node.KernelLog())
 	must(t, err)
 	first, _, _ := parseRecord(text)
+	// Dated from the boot, the records are older than any error in reading two clocks.
+	must(t, os.WriteFile(node.KernelLog(), regexp.MustCompile(`\d+,-;`).ReplaceAll(text, []byte("0,-;")), 0))
 
 	_, r := watch(t, node, first+1, func(*Config) {})
 	fault := await(r, func(health.Faulted) bool { return true })
-	if fault.GPU != node.UUID(1) || fault.Fault.Kind != health.Device || fault.At.After(logged.Add(time.Millisecond)) {
+	if fault.GPU != node.UUID(1) || fault.Fault.Kind != health.Device || fault.At.After(logged) {
 		t.Errorf("the first fault is %+v, want Xid 95 at the time that it was logged", fault)
 	}
 	_, err = r.next.Until(t.Context(), func(next uint64) bool { return next == first+2 })
