@@ -79,12 +79,15 @@ func parseRecord(line []byte) (number uint64, at time.Time, ok bool) {
 	priority, err1 := strconv.Atoi(fields[0])
 	number, err2 := strconv.ParseUint(fields[1], 10, 64)
 	micros, err3 := strconv.ParseInt(fields[2], 10, 64)
+	// Read before the uptime, so that a pause between the two cannot move a line
+	// into the time of a later task.
+	now := time.Now()
 	var uptime unix.Timespec
 	if errors.Join(err1, err2, err3, unix.ClockGettime(unix.CLOCK_MONOTONIC, &uptime)) != nil || priority >= firstUserPriority {
 		return 0, at, false
 	}
 	age := max(0, time.Duration(uptime.Nano())-time.Duration(micros)*time.Microsecond)
-	return number, time.Now().Add(-age), true
+	return number, now.Add(-age), true
 }
 
 // reportKernelLine reports whether the line was about one of the node's GPUs.
