@@ -3,21 +3,12 @@
 package e2e
 
 import (
-	"bytes"
-	"context"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -44,71 +35,6 @@ func (c *cluster) wantNoSecondCopy(shared string) {
 	if twice, _ := filepath.Glob(filepath.Join(shared, "*.twice")); len(twice) > 0 {
 		c.t.Errorf("two copies ran at once: %v\n%s", twice, c.summary())
 	}
-}
-
-// moveSteps are the driver's calls to Nomad in a move, by their request and body.
-var moveSteps = map[string]*regexp.Regexp{
-	"raise the fence": regexp.MustCompile(`/eligibility .*"ineligible"`),
-	"look up the job": regexp.MustCompile(`^GET /v1/allocation/`),
-	"restart":         regexp.MustCompile(`/restart `),
-	"reschedule":      regexp.MustCompile(`/evaluate `),
-	"lift the fence":  regexp.MustCompile(`/eligibility .*"eligible"`),
-}
-
-// gate stands before a Nomad agent's API. While it is armed, it holds the first
-// call of each step of a move until the test has acted.
-type gate struct {
-	target *url.URL
-	held   chan heldCall
-	done   <-chan struct{}
-
-	mu    sync.Mutex
-	armed map[string]*regexp.Regexp
-}
-
-type heldCall struct {
-	step    string
-	release chan struct{}
-}
-
-func (g *gate) arm() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.armed = maps.Clone(moveSteps)
-}
-
-func (g *gate) hasSeen(step string) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.armed[step] == nil
-}
-
-func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body)
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	call := heldCall{release: make(chan struct{})}
-	g.mu.Lock()
-	proxy := httputil.NewSingleHostReverseProxy(g.target)
-	for step, pattern := range g.armed {
-		if pattern.MatchString(fmt.Sprintf("%s %s %s", r.Method, r.URL.Path, body)) {
-			call.step = step
-			delete(g.armed, step)
-		}
-	}
-	g.mu.Unlock()
-	if call.step != "" {
-		g.held <- call
-		select {
-		case <-call.release:
-		case <-g.done:
-		}
-		// The call arrives even if its caller is dead.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), patience)
-		defer cancel()
-		r = r.WithContext(ctx)
-	}
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	proxy.ServeHTTP(w, r)
 }
 
 // crashes kills the same processes of a node again and again.
@@ -258,17 +184,17 @@ func (c crashes) duringAMove() {
 	j := c.submit("moved", `if [ ! -e $JOB.go ]; then exec $CLIENT loop; fi; `)
 	bad, _ := j.awaitWork(0)
 	c.check(os.WriteFile(filepath.Join(c.shared, j.id+".go"), nil, 0o644))
-	c.gate.arm()
+	c.gate.arm(slices.Collect(maps.Keys(moveSteps))...)
 
 	// Servers that already show the GPU unhealthy need no fence. So until the first two
 	// steps, which run side by side, are both held, neither the device plugin nor a
 	// restarted agent may tell them.
 	resume := c.pause(c.node.DevicePID)
 	bad.inject(simgpu.Poison)
-	c.await("the move to begin", func() bool { return c.gate.hasSeen("raise the fence") && c.gate.hasSeen("look up the job") })
+	c.await("the move to begin", func() bool { return c.gate.hasSeen(raiseFence) && c.gate.hasSeen(lookUpJob) })
 	resume()
 
-	var reached []string
+	var reached []moveStep
 	c.await("the move to end", func() bool {
 		select {
 		case call := <-c.gate.held:
@@ -280,6 +206,7 @@ func (c crashes) duringAMove() {
 			return len(reached) > 0 && len(state.Moves) == 0 && !state.Fence.Ours && starts(c.shared, j.id) > 1
 		}
 	})
+	c.gate.open()
 	c.t.Logf("killed at: %q", reached)
 	// A crash can make a later step needless. The device plugin has no part in a
 	// move, so its crashes show that every step can be reached.
@@ -299,19 +226,8 @@ func TestKillsAtEachStepOfStartReleaseAndMove(t *testing.T) {
 		"agent+device", "device+supervisor",
 	} {
 		t.Run(victims, func(t *testing.T) {
-			shared, g := sharedDir(t), &gate{held: make(chan heldCall, len(moveSteps)), done: t.Context().Done()}
-			front := httptest.NewServer(g)
-			t.Cleanup(front.Close)
-			cluster := start(t, lab.Config{Nodes: 1, GPUs: 2, DriverHCL: slowRecovery, WritePaths: []string{shared}, Node: func(n *lab.NodeConfig) {
-				agent := n.NomadAddress
-				n.NomadAddress = front.URL
-				n.Prepare = func(*lab.Node) (err error) {
-					g.mu.Lock()
-					defer g.mu.Unlock()
-					g.target, err = url.Parse(agent)
-					return err
-				}
-			}})
+			shared, g := sharedDir(t), newGate(t)
+			cluster := start(t, lab.Config{Nodes: 1, GPUs: 2, DriverHCL: slowRecovery, WritePaths: []string{shared}, Node: g.standBefore})
 			c := crashes{cluster, cluster.Nodes[0], strings.Split(victims, "+"), shared, g}
 			c.duringStarts()
 			c.duringReleases()

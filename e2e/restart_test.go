@@ -78,6 +78,28 @@ func TestTheFenceIsLiftedAfterACrash(t *testing.T) {
 	}
 }
 
+func TestAFenceThatArrivesAfterACrashIsLifted(t *testing.T) {
+	gate := newGate(t)
+	c := start(t, lab.Config{Nodes: 1, GPUs: 2, DriverHCL: slowRecovery, Node: gate.standBefore})
+	node, bad := c.Nodes[0], c.gpu(0, 0)
+	gate.arm(raiseFence)
+	resume := c.suspend(node.DevicePID())
+	bad.inject(simgpu.Xid(95))
+	c.await("the call for a fence", func() bool { return gate.hasSeen(raiseFence) })
+	resume()
+	bad.awaitUnhealthy("Xid 95")
+	c.relaunch(node.DriverPID, node.KillDriver)
+	c.await("the new driver to find no fence", func() bool { return !c.state(node).Fence.Ours })
+
+	before, call := c.nodeInfo(node).ModifyIndex, <-gate.held
+	close(call.release)
+	<-call.answered
+	if c.nodeInfo(node).ModifyIndex == before {
+		t.Fatal("the late call changed nothing")
+	}
+	c.awaitUnfenced(node)
+}
+
 func TestFaultsWhileTheAgentIsDownAreJudged(t *testing.T) {
 	c := start(t, lab.Config{Nodes: 1, GPUs: 3, DriverHCL: slowRecovery})
 	node := c.Nodes[0]

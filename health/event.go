@@ -23,7 +23,7 @@ type Started struct {
 
 func (e Started) apply(s *step) {
 	s.Surveyed, s.Probed = false, false
-	s.Fence.resume()
+	s.Fence.resume(s.now)
 	s.seekUnheard()
 	// An agent opens its API only after it has started its plugins.
 	s.Unheard.Next = s.now.Add(unheardPeriod)

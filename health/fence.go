@@ -15,6 +15,10 @@ const (
 	FenceLifting FenceStep = "lifting"
 )
 
+// lateRaiseWindow is how long a raise that got no answer may yet take effect.
+// Nomad holds a call for 5 s while it has no leader, and a write for 30 s.
+const lateRaiseWindow = time.Minute
+
 // Fence keeps the node ineligible from the moment that it or a GPU leaves
 // service until Nomad's servers know. In those seconds they would hand it one queued
 // job after another.
@@ -26,6 +30,9 @@ type Fence struct {
 	// LastDrain is the node's latest drain when the fence went up. A later one
 	// makes the ineligibility the operator's.
 	LastDrain time.Time `json:"last_drain,omitzero"`
+	// LateUntil is set after a raise that got no answer. Until a read at that time,
+	// an ineligibility is taken to be that raise, arriving late.
+	LateUntil time.Time `json:"late_until,omitzero"`
 
 	// The rest is what the servers last said, and starts afresh with each fence.
 
@@ -38,9 +45,15 @@ type Fence struct {
 }
 
 // resume forgets what may have changed while the driver was away.
-func (f *Fence) resume() {
-	*f = Fence{Ours: f.Ours, LastDrain: f.LastDrain}
+func (f *Fence) resume(now time.Time) {
+	if f.Step == FenceRaising {
+		f.LateUntil = now.Add(lateRaiseWindow)
+	}
+	*f = Fence{Ours: f.Ours, LastDrain: f.LastDrain, LateUntil: f.LateUntil}
 }
+
+// MayStand reports whether the node may be, or yet become, ineligible by its own doing.
+func (f Fence) MayStand() bool { return f.Ours || !f.LateUntil.IsZero() }
 
 // NodeRead answers [ReadNode].
 type NodeRead struct {
@@ -75,8 +88,10 @@ func (e NodeRead) apply(s *step) {
 		s.Node.Drain.Unseen = false
 	}
 	fence.Index, fence.Closed = e.Index, !e.Eligible
-	if e.Eligible || e.Draining || !e.LastDrain.Equal(fence.LastDrain) {
-		fence.Ours = false
+	drained := e.Draining || !e.LastDrain.Equal(fence.LastDrain)
+	fence.Ours = fence.MayStand() && !e.Eligible && !drained
+	if drained || !s.now.Before(fence.LateUntil) {
+		fence.LateUntil = time.Time{}
 	}
 	switch needed := s.fenceNeeded(); {
 	case needed && e.Eligible && !fence.Forbidden:
@@ -106,8 +121,11 @@ func (e EligibilitySet) apply(s *step) {
 	case fence.Step == FenceRaising && e.Done:
 		fence.Closed = true
 	case fence.Step == FenceLifting && e.Done:
-		*fence = Fence{}
+		*fence = Fence{LastDrain: fence.LastDrain, LateUntil: fence.LateUntil}
 	default:
+		if fence.Step == FenceRaising {
+			fence.LateUntil = s.now.Add(lateRaiseWindow)
+		}
 		// Look again before trying again: an operator may have acted meanwhile.
 		fence.Index = 0
 	}
@@ -154,8 +172,10 @@ func (s *step) advanceFence() {
 		s.do(SetEligibility{Eligible: fence.Step == FenceLifting})
 	case s.fenceNeeded():
 		s.do(ReadNode{After: fence.Index})
-	case fence.Ours:
+	case fence.Ours, fence.MayStand() && s.reached(fence.LateUntil):
 		s.do(ReadNode{})
+	case fence.MayStand():
+		s.do(ReadNode{After: fence.Index})
 	default:
 		*fence = Fence{}
 	}

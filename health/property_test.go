@@ -40,6 +40,8 @@ type world struct {
 	passes map[string]int
 	// weFenced is set while the node's ineligibility is the rules' own doing.
 	weFenced bool
+	// raiseUnderWay is when a raise was sent that has no answer and may still arrive.
+	raiseUnderWay time.Time
 }
 
 func TestRulesHoldUnderAnyOrderOfEvents(t *testing.T) {
@@ -146,46 +148,9 @@ func (w *world) answer() {
 	case ReadNode:
 		w.readNode()
 	case SetEligibility:
-		if a.Eligible && !w.weFenced {
-			w.t.Fatal("lifted an ineligibility that was not the fence")
-		}
-		w.eligible, w.weFenced = a.Eligible, !a.Eligible
-		w.feed(EligibilitySet{Done: pick(w, true, true, false)})
+		w.setEligibility(a)
 	default:
 		w.feed(Tick{})
-	}
-}
-
-func (w *world) readNode() {
-	if w.eligible || !w.weFenced {
-		// An operator's doing. One who acts between a crash and the next read
-		// cannot be told from the fence.
-		w.eligible = pick(w, true, true, false) || w.state.Fence.Ours
-	}
-	read := NodeRead{Index: 1, Eligible: w.eligible, GPUs: map[string]ShownGPU{"A": {Healthy: true}, "B": {Healthy: true}}}
-	if pick(w, false, true) {
-		read = w.nodeAsItIs()
-	}
-	w.feed(read)
-}
-
-// checkFenceComesDown lets Nomad answer well from here on.
-func (w *world) checkFenceComesDown() {
-	for range 4 {
-		for key, action := range maps.Clone(w.begun) {
-			switch a := action.(type) {
-			case ReadNode:
-				delete(w.begun, key)
-				w.feed(w.nodeAsItIs())
-			case SetEligibility:
-				delete(w.begun, key)
-				w.eligible, w.weFenced = a.Eligible, !a.Eligible
-				w.feed(EligibilitySet{Done: true})
-			}
-		}
-	}
-	if w.weFenced {
-		w.t.Fatalf("the node stays fenced: %+v", w.state.Fence)
 	}
 }
 
@@ -223,6 +188,9 @@ func (w *world) passProbes() {
 
 func (w *world) wait() {
 	w.now = w.now.Add(pick(w, 100*time.Millisecond, 8*time.Second, time.Minute, 25*time.Hour))
+	if w.now.Sub(w.raiseUnderWay) >= lateRaiseWindow {
+		w.raiseArrives()
+	}
 	w.feed(Tick{})
 }
 
@@ -238,6 +206,9 @@ func (w *world) restart() {
 	w.state = State{}
 	if err := json.Unmarshal([]byte(encode(stored)), &w.state); err != nil {
 		w.t.Fatal(err)
+	}
+	if stored.Fence.Step == FenceRaising {
+		w.raiseUnderWay = w.now
 	}
 	clear(w.begun)
 	started := Started{}

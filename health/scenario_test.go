@@ -168,6 +168,7 @@ func (s *scenario) facts() map[string]string {
 		"count": fmt.Sprint(s.state.Node.Count.Jobs()),
 		"nomad": map[bool]string{true: "eligible", false: "ineligible"}[s.eligible],
 	}
+	facts["late raise"] = map[bool]string{true: "not expected", false: "may arrive"}[s.state.Fence.LateUntil.IsZero()]
 	facts["search"] = map[bool]string{true: "over", false: "on"}[s.state.Unheard.Since.IsZero()]
 	for id, gpu := range s.state.GPUs {
 		facts["gpu "+id] = cmp.Or(gpu.Describe(), "healthy")
@@ -285,10 +286,11 @@ func (s *scenario) clusterEvent(t *testing.T, verb, subject string, w words, fee
 		}
 		feed(read)
 		if s.state.Fence.Step != FenceStill {
-			if set := answer[SetEligibility](t, s); !w.has("forbidden") {
+			set, done := answer[SetEligibility](t, s), !w.has("forbidden") && !w.has("unanswered")
+			if done {
 				s.eligible = set.Eligible
 			}
-			feed(EligibilitySet{Done: !w.has("forbidden"), Forbidden: w.has("forbidden")})
+			feed(EligibilitySet{Done: done, Forbidden: w.has("forbidden")})
 		}
 	case "look-up":
 		attempt := answer[LookUpJob](t, s, subject).Attempt

@@ -81,7 +81,7 @@ func (s *store) load(log hclog.Logger) (Node, error) {
 	if boot := proc.BootID(); boot != node.KernelLog.Boot {
 		node.KernelLog = KernelLogCursor{Boot: boot}
 		// This may be a clone of the machine that stored it.
-		if !node.Health.Fence.Ours {
+		if !node.Health.Fence.MayStand() {
 			node.Identity = Identity{}
 		}
 	}
