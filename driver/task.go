@@ -98,7 +98,7 @@ func (d *Driver) obey(ctx context.Context, t *task) {
 	}
 	t.result = Result{Code: record.Exit.Code, Signal: record.Exit.Signal, OOM: record.Exit.OOM, Failure: record.Failure}
 	close(t.released)
-	if record.Superseded {
+	if _, err := d.awaitRecord(ctx, t.Attempt.ID, func(record *health.Task) bool { return record.Superseded }); err == nil {
 		// Nomad has lost track of it, and will never ask.
 		d.forget(t.Attempt.ID)
 	}

@@ -130,6 +130,12 @@ func (e Rescheduled) apply(s *step) {
 		move.Step = Unwatched
 	default:
 		delete(s.Moves, e.Task)
+		for _, task := range s.Tasks {
+			// The allocation is over, so Nomad will not come for a result that is still here.
+			if task.Phase == Released && task.sameTaskAs(move.Attempt) {
+				task.Superseded = true
+			}
+		}
 	}
 }
 

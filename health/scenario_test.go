@@ -180,6 +180,8 @@ func (s *scenario) facts() map[string]string {
 		facts["task "+id] = string(task.Phase)
 		if task.Halt {
 			facts["task "+id] = "to be halted"
+		} else if task.Superseded {
+			facts["task "+id] = "to be forgotten"
 		}
 		for n, notice := range task.Notices {
 			facts[fmt.Sprintf("task %s, event %d", id, n+1)] = notice.Message

@@ -74,7 +74,7 @@ type Task struct {
 
 	// Cancelled is set once Nomad has asked for a stop.
 	Cancelled bool `json:"cancelled,omitempty"`
-	// Superseded is set if Nomad lost track of the attempt and began another.
+	// Superseded is set if Nomad lost track of the attempt and went on without it.
 	Superseded bool `json:"superseded,omitempty"`
 	// SeenOnGPU is set once the NVIDIA driver has shown a process on its GPUs.
 	SeenOnGPU bool `json:"seen_on_gpu,omitempty"`
