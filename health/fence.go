@@ -27,8 +27,8 @@ type Fence struct {
 	// Ours is set from before this node makes itself ineligible until after it
 	// has undone that. No other ineligibility is ever lifted.
 	Ours bool `json:"ours,omitempty"`
-	// LastDrain is the node's latest drain when the fence went up. A later one
-	// makes the ineligibility the operator's.
+	// LastDrain is the node's latest drain when it was last seen eligible. A later
+	// one makes the ineligibility the operator's.
 	LastDrain time.Time `json:"last_drain,omitzero"`
 	// LateUntil is set after a raise that got no answer. Until a read at that time,
 	// an ineligibility is taken to be that raise, arriving late.
@@ -88,14 +88,17 @@ func (e NodeRead) apply(s *step) {
 		s.Node.Drain.Unseen = false
 	}
 	fence.Index, fence.Closed = e.Index, !e.Eligible
+	if e.Eligible {
+		fence.LastDrain = e.LastDrain
+	}
 	drained := e.Draining || !e.LastDrain.Equal(fence.LastDrain)
 	fence.Ours = fence.MayStand() && !e.Eligible && !drained
-	if drained || !s.now.Before(fence.LateUntil) {
+	if !s.now.Before(fence.LateUntil) {
 		fence.LateUntil = time.Time{}
 	}
 	switch needed := s.fenceNeeded(); {
 	case needed && e.Eligible && !fence.Forbidden:
-		fence.Step, fence.Ours, fence.LastDrain = FenceRaising, true, e.LastDrain
+		fence.Step, fence.Ours = FenceRaising, true
 	case !needed && fence.Ours:
 		fence.Step, fence.Closed = FenceLifting, false
 	}
@@ -170,6 +173,8 @@ func (s *step) advanceFence() {
 	switch {
 	case fence.Step != FenceStill:
 		s.do(SetEligibility{Eligible: fence.Step == FenceLifting})
+	case s.fenceNeeded() && !fence.Closed && !fence.Forbidden:
+		s.do(ReadNode{})
 	case s.fenceNeeded():
 		s.do(ReadNode{After: fence.Index})
 	case fence.Ours, fence.MayStand() && s.reached(fence.LateUntil):

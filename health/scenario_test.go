@@ -274,7 +274,9 @@ func (s *scenario) event(t *testing.T, w words, feed func(Event)) {
 func (s *scenario) clusterEvent(t *testing.T, verb, subject string, w words, feed func(Event)) {
 	switch verb {
 	case "fence", "servers-see":
-		answer[ReadNode](t, s)
+		if read := answer[ReadNode](t, s); read.After != 0 && verb == "fence" && len(w) == 1 {
+			t.Fatalf("the read waits for a change, and there is none:\n%s", &s.out)
+		}
 		s.eligible = s.eligible && !w.has("ineligible") || w.has("eligible")
 		read := NodeRead{Index: 1, Eligible: s.eligible, GPUs: map[string]ShownGPU{}}
 		for id := range s.state.GPUs {
