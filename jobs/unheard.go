@@ -15,6 +15,9 @@ import (
 const (
 	// taskHookFailed is a type of event that the API module has no name for.
 	taskHookFailed = "Task hook failed"
+	// notAdded begins the description of an allocation that the agent could not take
+	// on. It has no event to say why.
+	notAdded = "Unable to add allocation"
 	// mostReschedules ends the round of a job that meets such a fault everywhere.
 	mostReschedules = 2 * health.DefaultMaxMoves
 	maxCause        = 300
@@ -64,6 +67,9 @@ func (a *allocation) unheardFault() string {
 	inHand := a.NextAllocation != "" || a.DesiredTransition.ForceReschedule || value(value(a.group().ReschedulePolicy).Unlimited)
 	if !a.failed() || inHand || a.finished() {
 		return ""
+	}
+	if strings.HasPrefix(a.ClientDescription, notAdded) {
+		return a.ClientDescription
 	}
 	for _, state := range a.TaskStates {
 		for _, event := range slices.Backward(state.Events) {

@@ -19,6 +19,10 @@ func TestOnlyWhatTheNodeKeptFromRunningIsUnheard(t *testing.T) {
 		"no reservation": {func(*allocation) {}, "moved"},
 		"replaced":       {func(a *allocation) { a.NextAllocation = "next" }, ""},
 		"unlimited":      {func(a *allocation) { a.group().ReschedulePolicy = &api.ReschedulePolicy{Unlimited: new(true)} }, ""},
+		"never taken on": {func(a *allocation) {
+			a.TaskStates["work"] = &api.TaskState{}
+			a.ClientDescription = `Unable to add allocation due to error: failed creating runner for task "work": plugin is shut down`
+		}, "moved"},
 		"everywhere": {func(a *allocation) {
 			a.RescheduleTracker = &api.RescheduleTracker{Events: make([]*api.RescheduleEvent, mostReschedules)}
 		}, "listed"},

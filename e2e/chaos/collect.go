@@ -53,6 +53,9 @@ func (r *run) jobRecords(allocs []*api.AllocationListStub, failed map[string][]f
 				alloc.Events = append(alloc.Events, fmt.Sprintf("%s %s: %s", time.Unix(0, event.Time).Format(check.Clock), event.Type, event.DisplayMessage))
 			}
 		}
+		if len(alloc.Events) == 0 {
+			alloc.Events = []string{stub.ClientDescription}
+		}
 		byJob[stub.JobID] = append(byJob[stub.JobID], alloc)
 	}
 	for _, list := range failed {
